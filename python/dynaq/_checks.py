@@ -1,0 +1,63 @@
+"""Checks of users' arguments. Each returns the clean value or raises an error that names it."""
+
+import math
+from collections.abc import Collection
+from importlib import import_module
+from numbers import Integral, Real
+from types import ModuleType
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Ints: TypeAlias = NDArray[np.int64]
+Bools: TypeAlias = NDArray[np.bool_]
+
+
+def whole_number(name: str, value: Any, low: int = 0, high: int = 2**63 - 1) -> int:
+    """An integer from `low` to `high`. A float such as 1e6 counts if it is whole."""
+    whole = isinstance(value, Integral) or (isinstance(value, Real) and float(value).is_integer())
+    if not whole or isinstance(value, bool):
+        kind = ValueError if isinstance(value, float) else TypeError
+        raise kind(f"{name} must be a whole number, not {value!r}")
+    number = int(value)
+    if not low <= number <= high:
+        bound = f"at least {low:,}" if number < low else f"at most {high:,}"
+        raise ValueError(f"{name} must be {bound}, not {number:,}")
+    return number
+
+
+def real_number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
+    """A finite number from `low` to `high`."""
+    if not isinstance(value, Real) or isinstance(value, bool):
+        raise TypeError(f"{name} must be a number, not {value!r}")
+    number = float(value)
+    if not math.isfinite(number):
+        raise ValueError(f"{name} must be finite, not {number}")
+    if not low <= number <= high:
+        bound = f"at least {low:g}" if number < low else f"at most {high:g}"
+        raise ValueError(f"{name} must be {bound}, not {number:g}")
+    return number
+
+
+def positive_number(name: str, value: Any, high: float = math.inf) -> float:
+    """A finite number above zero."""
+    number = real_number(name, value, high=high)
+    if number <= 0:
+        raise ValueError(f"{name} must be above zero, not {number:g}")
+    return number
+
+
+def one_of(name: str, value: Any, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+    return value
+
+
+def require_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say which extra brings it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise ImportError(f"this needs {module}: install dynaq with the [{extra}] extra") from error

@@ -1,0 +1,4 @@
+"""The `dynaq` command. Commands import what they need when they run, so that start-up is quick."""
+
+
+def main() -> None: ...

@@ -1,0 +1,1 @@
+"""Prices, features, costs, the ledger, statistics and simulated markets."""

@@ -1,0 +1,1 @@
+"""Tabular learning and exact solvers. Nothing here knows of prices or pandas."""

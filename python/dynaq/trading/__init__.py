@@ -1,0 +1,1 @@
+"""Strategies, their walk-forward tests and verdicts, and live serving."""
