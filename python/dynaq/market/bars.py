@@ -1,0 +1,163 @@
+"""The one form of bars that the rest of the package works on."""
+
+import unicodedata
+from collections.abc import Hashable, Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dynaq._checks import Floats
+
+FIELDS = ("open", "high", "low", "close", "volume")
+ADJUSTED_CLOSE_KEYS = ("adjclose", "adjustedclose", "closeadj", "closeadjusted")
+_NUMBER_KINDS = ("floating", "integer", "mixed-integer-float", "decimal", "empty")
+
+
+def as_bars(data: "pd.DataFrame | pd.Series[Any]") -> pd.DataFrame:
+    """Float64 `close`, with `open`, `high`, `low` and `volume` where known, and any other columns.
+
+    An adjusted close becomes `close`. Rows whose close is NaN stay. Clean bars are not copied, so
+    the result must not be written to.
+    """
+    if isinstance(data, pd.Series):
+        data = data.to_frame("close")
+    if not isinstance(data, pd.DataFrame):
+        raise TypeError(
+            f"bars must be a DataFrame or a Series of closes, not {type(data).__name__}; "
+            "read_prices makes one from a file"
+        )
+    times = as_times(data.index)
+    fields: dict[str, Floats] = {}
+    others: dict[Hashable, Any] = {}
+    for name, (_, column) in zip(_column_names(data.columns), data.items(), strict=True):
+        key = name_key(name)
+        key = "adjclose" if key in ADJUSTED_CLOSE_KEYS else key
+        if key in fields or name in others:
+            raise ValueError(f"bars has two columns named {name!r}: keep one")
+        if key in FIELDS or key == "adjclose":
+            fields[key] = _finite_floats(column, name)
+        else:
+            others[name] = column.array
+    if "adjclose" not in fields and "close" not in fields:
+        raise ValueError(
+            f"bars needs a 'close' column, but has {listed(data.columns)}: "
+            "rename one, or pass it as a Series"
+        )
+    _forget_zeros(fields)
+    _adjust(fields)
+    ordered = {name: fields[name] for name in FIELDS if name in fields}
+    bars = pd.DataFrame({**ordered, **others}, index=times, copy=False)
+    bars.attrs.update(data.attrs)
+    return bars
+
+
+def as_times(index: "pd.Index[Any]") -> pd.DatetimeIndex:
+    """The index as strictly ascending times."""
+    if isinstance(index, pd.PeriodIndex):
+        index = index.to_timestamp()
+    elif not isinstance(index, pd.DatetimeIndex):
+        if index.inferred_type not in ("date", "datetime", "datetime64"):
+            raise ValueError(
+                f"bars must be indexed by time, not by {index.inferred_type} values: "
+                "set a DatetimeIndex, or pass the table to read_prices"
+            )
+        index = pd.DatetimeIndex(index)
+    if index.is_monotonic_increasing and index.is_unique and not index.hasnans:
+        return index
+    if index.hasnans:
+        raise ValueError(f"the time of row {index.isna().argmax():,} is missing: drop that row")
+    if index.has_duplicates:
+        repeated = stamp(index[index.duplicated()][0])
+        raise ValueError(f"the time {repeated} is repeated: keep one bar for each time")
+    late = int(np.argmax(index[1:] < index[:-1]))
+    raise ValueError(
+        f"bars must be in ascending time order, but {stamp(index[late + 1])} follows "
+        f"{stamp(index[late])}: call sort_index() first"
+    )
+
+
+def name_key(name: Hashable) -> str:
+    """A column's name without its letter case, accents, spaces and punctuation."""
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", str(name).casefold())))
+
+
+def stamp(time: pd.Timestamp) -> str:
+    """A time as messages show it: the date alone at midnight."""
+    return str(time.tz_localize(None)).removesuffix(" 00:00:00")
+
+
+def listed(names: Iterable[Any], most: int = 12) -> str:
+    """Names for a one-line message."""
+    shown = [repr(str(name)[:40]) for name in names]
+    more = f" and {len(shown) - most:,} more" if len(shown) > most else ""
+    return (", ".join(shown[:most]) or "none") + more
+
+
+def _column_names(columns: "pd.Index[Any]") -> list[Hashable]:
+    """Two-level columns name a field and a ticker, in either order."""
+    if columns.nlevels != 2:
+        return list(columns)
+    names, tickers = columns.get_level_values(0), columns.get_level_values(1)
+    if "close" in map(name_key, tickers):
+        names, tickers = tickers, names
+    symbols = [ticker for ticker in tickers.unique() if ticker != ""]
+    if len(symbols) > 1:
+        raise ValueError(
+            f"bars holds several symbols ({listed(symbols)}): "
+            f"pick one with read_prices(bars, symbol={symbols[0]!r})"
+        )
+    return list(names)
+
+
+def _finite_floats(column: "pd.Series[Any]", name: Hashable) -> Floats:
+    if column.dtype == np.float64:
+        values = column.to_numpy()
+    elif pd.api.types.infer_dtype(column) in _NUMBER_KINDS:
+        values = column.to_numpy(np.float64, na_value=np.nan)
+    else:
+        raise ValueError(
+            f"the column {name!r} must hold numbers, not {pd.api.types.infer_dtype(column)} "
+            "values: read_prices turns text into numbers"
+        )
+    infinite = np.isinf(values)
+    if infinite.any():
+        time = stamp(pd.Timestamp(str(column.index[infinite.argmax()])))
+        raise ValueError(f"the column {name!r} is infinite at {time}: correct it, or make it NaN")
+    return values
+
+
+def _forget_zeros(fields: dict[str, Floats]) -> None:
+    """Vendors write 0 for a price they do not know. It is real only in a series that gets there."""
+    close = fields["close" if "close" in fields else "adjclose"]
+    for name in fields.keys() & {"open", "high", "low"}:
+        zero = fields[name] == 0
+        if zero.any() and not (close < 0).any():
+            fields[name] = np.where(zero & (close != 0), np.nan, fields[name])
+
+
+def _adjust(fields: dict[str, Floats]) -> None:
+    """Make the adjusted close the close, and scale the other prices with it."""
+    adjusted, raw = fields.pop("adjclose", None), fields.get("close")
+    if adjusted is None or (raw is not None and np.isnan(adjusted).all()):
+        return
+    fields["close"] = adjusted
+    if raw is None:
+        return
+    with np.errstate(divide="ignore", invalid="ignore"):
+        factor = np.where(adjusted == raw, 1.0, adjusted / np.where(raw == 0, np.nan, raw))
+    raw_open = fields.get("open")
+    for name in fields.keys() & {"open", "high", "low"}:
+        fields[name] = np.where(fields[name] == raw, adjusted, fields[name] * factor)
+    if raw_open is not None:
+        # The ledger knows a stale open by exact equality, which rounded adjusted closes would undo.
+        stale = (raw_open == _previous(raw)) & ~np.isnan(adjusted)
+        fields["open"] = np.where(stale, _previous(adjusted), fields["open"])
+        for name, widen in (("high", np.maximum), ("low", np.minimum)):
+            if name in fields:
+                fields[name] = np.where(stale, widen(fields[name], fields["open"]), fields[name])
+
+
+def _previous(closes: Floats) -> Floats:
+    """The last known close before each bar."""
+    return pd.Series(closes).ffill().shift().to_numpy()
