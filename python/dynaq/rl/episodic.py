@@ -1,0 +1,162 @@
+"""Optimal action values for gamma = 1, with a bound on their error.
+
+Loops that pay nothing, such as walking into a wall for free, give the Bellman equation many
+solutions. So each set of states within which one can roam for free is first merged into a single
+state that may also stop. Then policy iteration runs over policies that end.
+
+The bound is checked, not assumed. If weights w >= 0 satisfy Q_v(s, a) - v(s) <= e (w(s) - P_a w)
+for every action, then T(v + e w) <= v + e w, and so V* <= v + e w. The expected length of the
+longest episode under near-best actions is such a w. The policy found gives the lower bound alike.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import breadth_first_order, connected_components
+
+from dynaq._checks import Bools, Floats, Ints
+from dynaq.rl.chain import Chain
+from dynaq.rl.table import Table, largest
+
+_CURE = "use gamma below 1, or a horizon"
+_MAX_STALLS = 10
+
+
+class _EndlessGainError(ValueError):
+    """The best policy never ends."""
+
+
+def solve_episodic(table: Table) -> tuple[Floats, Ints, float]:
+    """Q for each row, an optimal row for each state, and the error bound."""
+    group, roaming = _free_loops(table)
+    merged, origins = _merge(table, group, roaming)
+    chosen = _routes(merged, np.isfinite(merged.rewards), _ends(merged))
+    if (chosen < 0).any():
+        state = np.argmax(chosen[group] < 0)
+        raise ValueError(
+            f"with gamma = 1 episodes must end, but from state {state} none can; {_CURE}"
+        )
+    values, chosen = _policy_iteration(merged, chosen)
+    bound = _error_bound(merged, values, chosen) + table.rounding * 2 * largest(values)
+
+    # Every move within a free loop is as good as its way out, so greed alone might never leave.
+    exits = np.zeros(len(table.rewards), bool)
+    exits[origins[chosen]] = True
+    return table.backup(values[group], 1.0), _routes(table, roaming, exits), bound
+
+
+def _ends(table: Table) -> Bools:
+    return (table.lengths == 0) & np.isfinite(table.rewards)
+
+
+def _edges(table: Table, usable: Bools) -> tuple[Ints, Ints]:
+    """The row and successor of each outcome of the usable rows."""
+    rows = np.repeat(np.arange(len(usable)), table.lengths)
+    kept = usable[rows]
+    return rows[kept], table.successors[kept].astype(np.int64)
+
+
+def _graph(tails: Ints, heads: Ints, size: int) -> csr_array:
+    ends = tails.astype(np.int32), heads.astype(np.int32)
+    return csr_array((np.ones(len(tails)), ends), shape=(size, size))
+
+
+def _free_loops(table: Table) -> tuple[Ints, Bools]:
+    """Number the maximal end components without reward; other states get a number each.
+
+    Also returns the rows that stay within their component.
+    """
+    roaming = (table.rewards == 0) & (table.lengths > 0)
+    rows, successors = _edges(table, roaming)
+    while True:
+        states = table.owners[rows]
+        graph = _graph(states, successors, table.n_states)
+        _, group = connected_components(graph, connection="strong")
+        leaving = group[states] != group[successors]
+        if not leaving.any():
+            return group.astype(np.int64), roaming
+        roaming[rows[leaving]] = False
+        kept = roaming[rows]
+        rows, successors = rows[kept], successors[kept]
+
+
+def _merge(table: Table, group: Ints, roaming: Bools) -> tuple[Table, Ints]:
+    """The problem over groups, in which a roaming row stops; and the original of each row."""
+    origins = np.lexsort((roaming, group[table.owners]))
+    lengths = np.where(roaming, 0, table.lengths)[origins]
+    offsets = np.concatenate([[0], lengths.cumsum()])
+    entries = np.repeat(table.offsets[origins] - offsets[:-1], lengths) + np.arange(offsets[-1])
+    choices = np.concatenate([[0], np.bincount(group[table.owners]).cumsum()])
+    successors = group[table.successors[entries]].astype(np.int32)
+    rewards = table.rewards[origins]
+    return Table(choices, offsets, successors, table.probabilities[entries], rewards), origins
+
+
+def _routes(table: Table, usable: Bools, goals: Bools) -> Ints:
+    """For each state a goal row, or a usable row that may lead nearer to one, or else -1."""
+    n_states, n_rows = table.n_states, len(usable)
+    rows, successors = _edges(table, usable)
+    # Search backwards through a graph whose nodes are the rows, then the states, then a root.
+    root, goal_rows = n_rows + n_states, np.flatnonzero(goals)
+    tails = [np.full(len(goal_rows), root), n_rows + successors, np.arange(n_rows)]
+    heads = [goal_rows, rows, n_rows + table.owners]
+    graph = _graph(np.concatenate(tails), np.concatenate(heads), root + 1)
+    _, parents = breadth_first_order(graph, root, directed=True, return_predecessors=True)
+    return np.maximum(parents[n_rows:root], -1).astype(np.int64)
+
+
+def _policy_iteration(table: Table, chosen: Ints) -> tuple[Floats, Ints]:
+    """The best values and rows, from rows under which every episode ends."""
+    values, stalls = np.zeros(table.n_states), 0
+    chain = Chain(table, chosen, 1.0)
+    while stalls < _MAX_STALLS:
+        noise = table.rounding * max(largest(values), largest(table.rewards[chosen]))
+        values = chain.settle(values, noise / 4)
+        q = table.backup(values, 1.0)
+        best = table.best_rows(q)
+        noise, residual = table.rounding * largest(values), largest(q[chosen] - values)
+        better = q[best] > q[chosen] + 4 * (noise + residual)
+        if better.any():
+            chosen = np.where(better, best, chosen)
+            _require_end(table, chosen)
+            chain = Chain(table, chosen, 1.0)
+        elif residual <= noise:
+            break
+        else:
+            stalls += 1
+    return values, chosen
+
+
+def _require_end(table: Table, chosen: Ints) -> None:
+    usable = np.zeros(len(table.rewards), bool)
+    usable[chosen] = True
+    if (_routes(table, usable, usable & _ends(table)) < 0).any():
+        raise _EndlessGainError(f"with gamma = 1 a loop of this MDP earns without limit; {_CURE}")
+
+
+def _error_bound(table: Table, values: Floats, chosen: Ints) -> float:
+    noise = 2 * table.rounding * largest(values)
+    advantages = table.backup(values, 1.0) - values[table.owners]
+    shortfall = largest(advantages[chosen]) + noise
+    near_best = advantages >= -shortfall
+    while True:
+        counting = replace(table, rewards=np.where(near_best, 1.0, -np.inf))
+        try:
+            steps, _ = _policy_iteration(counting, chosen)
+        except _EndlessGainError:
+            raise ValueError(
+                f"with gamma = 1 the gains and losses on a loop of this MDP cancel, so its total "
+                f"reward has no limit; {_CURE}"
+            ) from None
+        progress = table.rows.backup(steps[table.owners], -1.0, steps)
+        progress -= 2 * table.rounding * largest(steps)
+        least = float(progress[near_best].min())
+        if not least > 0:
+            return math.inf
+        rate = max(shortfall, float(advantages.max()) + noise) / least
+        broken = ~near_best & (advantages + noise > rate * progress)
+        if not broken.any():
+            return rate * largest(steps)
+        near_best |= broken
