@@ -1,0 +1,156 @@
+"""What was read, and what looks wrong with it. Nothing here changes a price."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+import pandas as pd
+
+from dynaq._checks import Floats
+from dynaq.market.bars import stamp
+
+_MOST_JUMPS = 200  # that are looked at closely
+_DAY = pd.Timedelta(days=1)
+_SPACINGS = {
+    "year": 365 * 86_400,
+    "month": 30 * 86_400,
+    "week": 7 * 86_400,
+    "day": 86_400,
+    "hour": 3_600,
+    "minute": 60,
+    "second": 1,
+}
+
+
+def describe(bars: pd.DataFrame, price_column: str, dropped: Mapping[str, int]) -> str:
+    """The price column, bars, span, spacing and rows dropped, on one line."""
+    parts = [span(pd.DatetimeIndex(bars.index), price_column)]
+    reasons = ", ".join(f"{count:,} {reason}" for reason, count in dropped.items() if count)
+    total = counted(sum(dropped.values()), "row")
+    parts.append(f"{total} dropped ({reasons})" if reasons else "no rows dropped")
+    if share := _stale_share(bars):
+        parts.append(f"{share:.0%} of opens repeat the previous close")
+    return ", ".join(parts)
+
+
+def span(times: pd.DatetimeIndex, subject: str) -> str:
+    zone = f" ({times.tz})" if times.tz else ""
+    spacing = f", {_in_words(_spacing(times))} apart" if len(times) > 1 else ""
+    period = f"{stamp(times[0])} to {stamp(times[-1])}{zone}"
+    return f"{counted(len(times), 'bar')} of {subject}, {period}{spacing}"
+
+
+def doubts(bars: pd.DataFrame) -> Iterator[str]:
+    """One line for each kind of thing that looks wrong."""
+    times, close = pd.DatetimeIndex(bars.index), bars["close"].to_numpy()
+    low = np.flatnonzero(close <= 0)
+    if len(low):
+        yield (
+            f"the close is zero or negative in {counted(len(low), 'bar')}, first {close[low[0]]:g} "
+            f'on {stamp(times[low[0]])}: such prices need sizing="units" (--sizing units)'
+        )
+    if len(low) <= max(5, len(close) / 100):  # ratios mean nothing in a spread
+        yield from _jumps(bars, times, close)
+    share = _stale_share(bars)
+    often = share >= 0.5 or share * len(bars) >= 100
+    if share > 0.95 or (often and _market_closes(times)):
+        yield (
+            f"{share:.0%} of opens repeat the previous close, so they look stale: "
+            "those bars fill at their close"
+        )
+    if "high" in bars and "low" in bars:
+        yield from _outside_range(times, close, bars["high"].to_numpy(), bars["low"].to_numpy())
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _spacing(times: pd.DatetimeIndex) -> pd.Timedelta:
+    recent = times[-10_000:].tz_localize(None)
+    return pd.Timedelta((recent[1:] - recent[:-1]).sort_values()[(len(recent) - 2) // 2])
+
+
+def _in_words(spacing: pd.Timedelta) -> str:
+    seconds = spacing.total_seconds()
+    for unit, length in _SPACINGS.items():
+        count = round(seconds / length)
+        slack = 0.07 * seconds if unit in ("year", "month") else 0
+        if count and abs(seconds - count * length) <= slack:
+            return counted(count, unit)
+    return f"{seconds:g} seconds"
+
+
+def _stale_share(bars: pd.DataFrame) -> float:
+    """The share of opens that repeat the previous close. 0 where chance or a flat price explains it."""
+    if "open" not in bars or len(bars) < 10:
+        return 0.0
+    opens, closes = bars["open"].to_numpy()[1:], bars["close"].to_numpy()
+    stale, moved = opens == closes[:-1], closes[1:] != closes[:-1]
+    telling = np.count_nonzero(stale & moved) > 0.2 * np.count_nonzero(moved)
+    return np.count_nonzero(stale) / len(opens) if telling else 0.0
+
+
+def _market_closes(times: pd.DatetimeIndex) -> bool:
+    """Where trading runs on from bar to bar, an open often is the previous close."""
+    return _spacing(times) >= _DAY and bool((times[-10_000:].day_of_week >= 5).mean() < 0.2)
+
+
+def _jumps(bars: pd.DataFrame, times: pd.DatetimeIndex, close: Floats) -> Iterator[str]:
+    with np.errstate(all="ignore"):
+        ratios = close[1:] / close[:-1]
+    large = np.flatnonzero((ratios > 1.45) | (ratios < 1 / 1.45))
+    large = large[(close[large] > 0) & (close[large + 1] > 0)][:_MOST_JUMPS] + 1
+    volume = bars["volume"].to_numpy() if "volume" in bars else None
+    slips, splits = [], []
+    for at in large:
+        factor = max(ratios[at - 1], 1 / ratios[at - 1])
+        move = f"{stamp(times[at])} ({close[at - 1]:g} to {close[at]:g})"
+        if factor > 70:
+            slips.append(move)
+        elif _stands_out(ratios, at - 1) and _is_split(factor, _surge(volume, at)):
+            splits.append(move)
+    if slips:
+        yield f"the close jumps 100x or so on {_few(slips)}: check for mixed units, such as pence"
+    if splits:
+        yield f"suspected split on {_few(splits)}: if it is one, use adjusted prices"
+
+
+def _stands_out(ratios: Floats, at: int) -> bool:
+    near = np.concatenate([ratios[max(at - 10, 0) : at], ratios[at + 1 : at + 11]])
+    near = near[(near > 0) & np.isfinite(near) & (near != 1)]
+    return not len(near) or abs(np.log(ratios[at])) > 8 * np.median(np.abs(np.log(near)))
+
+
+def _surge(volume: Floats | None, at: int) -> float:
+    """A bar's volume over the usual one before it. NaN where that is not known."""
+    if volume is None:
+        return np.nan
+    before = volume[max(at - 20, 0) : at]
+    before = before[before > 0]
+    return float(volume[at] / np.median(before)) if len(before) else np.nan
+
+
+def _is_split(factor: float, surge: float) -> bool:
+    """A crash brings far more volume than a split does, and seldom lands on a round ratio."""
+    if factor > 2.8:
+        return not surge > 4 * factor
+    if abs(factor / 2 - 1) < 0.05:
+        return not surge > 6
+    return abs(factor / 1.5 - 1) < 0.02 and surge < 3
+
+
+def _outside_range(
+    times: pd.DatetimeIndex, close: Floats, high: Floats, low: Floats
+) -> Iterator[str]:
+    rows = np.flatnonzero((close > high) | (close < low))
+    excess = np.fmax(close[rows] - high[rows], low[rows] - close[rows])
+    rows = rows[excess > 0.02 * np.abs(close[rows])]
+    if len(rows):
+        yield (
+            f"the close lies well outside the high and low in {counted(len(rows), 'bar')}, first "
+            f"on {stamp(times[rows[0]])}: check those rows, and which column is which"
+        )
+
+
+def _few(moves: list[str]) -> str:
+    return ", ".join(moves[:5]) + (" and later" if len(moves) > 5 else "")

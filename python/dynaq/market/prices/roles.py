@@ -1,0 +1,270 @@
+"""Which column of a table is which."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from itertools import permutations
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from dynaq._checks import Bools, Floats
+from dynaq.market.bars import listed, name_key
+from dynaq.market.prices.names import LAST_RANK, PRICE_ROLES, ranked_role, role_of, split_symbol
+from dynaq.market.prices.numbers import MISSING, is_number, read_numbers
+from dynaq.market.prices.table import Column, Table, sample
+from dynaq.market.prices.times import cell_text, holds_clocks, holds_times
+
+Roles: TypeAlias = dict[str, int]  # a role, and the position of its column
+
+VALUE_ROLES = (*PRICE_ROLES, "volume")
+_ROLE_OF_KEY = {name_key(role): role for role in ("time", "clock", "symbol", *VALUE_ROLES)}
+
+
+def given_roles(table: Table, columns: Mapping[str, str | int] | None) -> Roles:
+    """The user's `columns=`, as positions."""
+    if columns is None:
+        return {}
+    if not isinstance(columns, Mapping):
+        raise TypeError(
+            f"columns must be like {{'time': 'Date', 'close': 'Last'}}, not {columns!r}"
+        )
+    wanted = {name_key(role): column for role, column in columns.items()}
+    if "date" in wanted:
+        if "time" in wanted:
+            wanted["clock"] = wanted["time"]
+        wanted["time"] = wanted.pop("date")
+    if unknown := wanted.keys() - _ROLE_OF_KEY.keys():
+        raise ValueError(
+            f"columns maps roles ({', '.join(_ROLE_OF_KEY.values())}) to columns, "
+            f"and {min(unknown)!r} is not a role"
+        )
+    roles = {_ROLE_OF_KEY[key]: _position(table, column) for key, column in wanted.items()}
+    if "time" in roles and list(roles.values()).count(roles["time"]) > 1:
+        raise ValueError(f"columns gives {table.name(roles['time'])!r} two roles: keep one")
+    return roles
+
+
+def key_roles(table: Table, given: Roles) -> Roles:
+    """The columns that say which bar a row is: `time`, and any `clock` and `symbol`."""
+    roles = {role: given[role] for role in ("time", "clock", "symbol") if role in given}
+    free = [at for at in range(table.cells.shape[1]) if at not in given.values()]
+    if "time" not in roles:
+        roles["time"] = _time_column(table, free)
+    free = [at for at in free if at != roles["time"]]
+    for role, find in (("clock", _clock_column), ("symbol", _symbol_column)):
+        if role not in roles and (found := find(table, free)) is not None:
+            roles[role] = found
+    return roles
+
+
+def number_columns(table: Table, taken: Iterable[int]) -> list[int]:
+    """The columns that hold values: not times, words or row numbers."""
+    free = sorted(set(range(table.cells.shape[1])) - set(taken))
+    found = [at for at in free if _holds_values(table.cells[at], role_of(table.name(at)))]
+    if table.names is None:
+        return found
+    return [at for at in found if not _is_row_number(table, at)]
+
+
+def series_roles(
+    table: Table, given: Roles, numbers: list[int], times: pd.DatetimeIndex
+) -> dict[str, Roles]:
+    """The roles of each symbol that has columns of its own. A lone series has the symbol ""."""
+    chosen = {role: at for role, at in given.items() if role in VALUE_ROLES}
+    names = {at: table.name(at) for at in numbers}
+    settled = bool(chosen.keys() & {"close", "adj_close"})
+    if table.symbols and not settled:
+        return _by_symbol(table, {at: (table.symbols[at], name) for at, name in names.items()})
+    roles = {} if table.symbols else _named_roles(table, names, chosen.keys())
+    if settled:
+        return {"": _overridden(table, roles, chosen)}
+    if roles.keys() & {"close", "adj_close"} and not _tickers_only(names.values(), roles):
+        return {"": roles | chosen}
+    if len(numbers) == 1 and not roles:
+        return {"": {"close": numbers[0]} | chosen}
+    if table.names is None:
+        return {"": _positional_roles(table, numbers, times) | chosen}
+    parts = {at: split_symbol(name) for at, name in names.items()}
+    repeats = Counter(word for part in parts.values() if part[0] for word in part)
+    if max(repeats.values(), default=0) > 1:
+        return _by_symbol(table, {at: part for at, part in parts.items() if part[0]})
+    if len(numbers) < 2 or len(set(names.values())) < len(names):
+        raise unclear(table, "close")
+    return {name: {"close": at} for at, name in names.items()}
+
+
+def is_one_instrument(table: Table, columns: list[int]) -> bool:
+    """Whether columns taken for symbols look more like a high and a low under other names."""
+    if "high" in (role_of(table.name(at)) for at in columns):
+        return True
+    if not 4 <= len(columns) <= 12:
+        return False
+    for upper, lower in permutations(_head_values(table, columns), 2):
+        if not (upper < lower).any() and (upper == lower).sum() > 1 and (upper > lower).any():
+            return True
+    return False
+
+
+def unclear(table: Table, role: str) -> ValueError:
+    """The error that lists the columns and shows how to name them."""
+    positions = [at for at, column in table.cells.items() if len(sample(column))]
+    if table.names is None:
+        firsts = [f"{at}: {cell_text(sample(table.cells[at]).iloc[0])}" for at in positions]
+        found = f"there is no header, and the columns start with {listed(firsts)}"
+        example = "columns={'time': 0, 'close': 4} (--columns time=0,close=4), counting from 0"
+    else:
+        found = f"the columns are {listed(table.name(int(str(at))) for at in positions)}"
+        example = "columns={'time': NAME, 'close': NAME} (--columns time=NAME,close=NAME)"
+    return ValueError(f"cannot tell which column is the {role}; {found}: pass {example}")
+
+
+def _position(table: Table, column: str | int) -> int:
+    names = [table.name(at) for at in range(table.cells.shape[1])]
+    if isinstance(column, str):
+        for form in (str, name_key):
+            matches = [at for at, name in enumerate(names) if form(name) == form(column)]
+            if len(matches) > 1:
+                raise ValueError(f"{len(matches)} columns are named {column!r}: give its position")
+            if matches:
+                return matches[0]
+    if str(column).isdecimal() and int(column) < len(names):
+        return int(column)
+    raise ValueError(f"it has no column {column!r}: the columns are {listed(names, 30)}")
+
+
+def _time_column(table: Table, free: list[int]) -> int:
+    ranks = {at: ranked_role(table.name(at)) for at in free}
+    named = [at for at in free if ranks[at][0] == "time"]
+    dated = [at for at in named if holds_times(table.cells[at])]
+    if dated:
+        # The finest one, so that a date does not win over the timestamp beside it.
+        best = [at for at in dated if ranks[at][1] < LAST_RANK] or dated
+        return max(best, key=lambda at: table.cells[at].iloc[:2_000].nunique() if best[1:] else 0)
+    for at in free:
+        column = table.cells[at]
+        may_be_a_count = column.dtype.kind in "iuf" and (
+            named or at > 1 or role_of(table.name(at)) in VALUE_ROLES
+        )
+        if not may_be_a_count and holds_times(column):
+            return at
+    if named := [at for at in named if not holds_clocks(table.cells[at])]:
+        return named[0]
+    raise unclear(table, "time")
+
+
+def _clock_column(table: Table, free: list[int]) -> int | None:
+    for at in free:
+        column = table.cells[at]
+        if name_key(table.name(at)) in ("time", "hour", "minute"):
+            if len(sample(column)) and not holds_times(column):
+                return at
+        elif column.dtype.kind in "Om" and holds_clocks(column):
+            return at
+    return None
+
+
+def _symbol_column(table: Table, free: list[int]) -> int | None:
+    ranks = {at: ranked_role(table.name(at)) for at in free}
+    named = [at for at in free if ranks[at][0] == "symbol" and not _is_price_like(table.cells[at])]
+    return min(named, key=ranks.__getitem__, default=None)
+
+
+def _is_price_like(column: Column) -> bool:
+    """A column called "stock" or "asset" may hold prices. Codes have no fractions."""
+    cells = [cell_text(cell) for cell in sample(column)]
+    return not cells or any(is_number(cell) and not cell.isdigit() for cell in cells)
+
+
+def _holds_values(column: Column, role: str | None) -> bool:
+    if role == "time" or column.dtype.kind in "bMm":
+        return False
+    cells = sample(column, 30)
+    if column.dtype.kind in "iuf":
+        return len(cells) > 0
+    texts = [text for text in map(cell_text, cells) if text not in MISSING]
+    # A close that is all words must be reported, and not passed over for another column.
+    return bool(texts) and (role in VALUE_ROLES or 2 * sum(map(is_number, texts)) > len(texts))
+
+
+def _is_row_number(table: Table, at: int) -> bool:
+    column = table.cells[at]
+    unnamed = table.name(at).startswith(("column_", "Unnamed: ", "index"))
+    return unnamed and at == 0 and all(cell_text(cell).isdigit() for cell in sample(column))
+
+
+def _named_roles(table: Table, names: Mapping[int, str], skip: Iterable[str] = ()) -> Roles:
+    claims: dict[str, list[tuple[int, int]]] = {}
+    for at, name in names.items():
+        role, rank = ranked_role(name)
+        if role in VALUE_ROLES and role not in skip:
+            claims.setdefault(role, []).append((rank, at))
+    roles = {}
+    for role, claimed in claims.items():
+        claimed.sort()
+        if role == "volume":  # MetaTrader leaves the real volume at zero beside the tick volume
+            claimed.sort(key=lambda claim: not (_head_values(table, [claim[1]])[0] > 0).any())
+        elif claimed[1:] and claimed[0][0] == claimed[1][0]:
+            if role in ("close", "adj_close"):
+                raise unclear(table, "close")
+            continue
+        roles[role] = claimed[0][1]
+    return roles
+
+
+def _tickers_only(names: Iterable[str], roles: Roles) -> bool:
+    """C, O, L and V are tickers too. As fields they come with an H."""
+    closes = [name for name in names if role_of(name) == "close"]
+    return all(len(name) == 1 for name in closes) and not roles.keys() & {"high", "adj_close"}
+
+
+def _overridden(table: Table, roles: Roles, chosen: Roles) -> Roles:
+    """The close that the user names is the close, even beside an adjusted one."""
+    if "adj_close" in chosen:
+        return roles | chosen
+    if role_of(table.name(chosen["close"])) == "adj_close":
+        names = {at: table.name(at) for at in number_columns(table, chosen.values())}
+        raw = _named_roles(table, names, ["adj_close"])
+        chosen = {**chosen, "adj_close": chosen["close"]}
+        del chosen["close"]
+        return raw | chosen
+    return {role: at for role, at in roles.items() if role != "adj_close"} | chosen
+
+
+def _by_symbol(table: Table, parts: Mapping[int, tuple[str, str]]) -> dict[str, Roles]:
+    names: dict[str, dict[int, str]] = {}
+    for at, (symbol, name) in parts.items():
+        names.setdefault(symbol, {})[at] = name
+    found = {symbol: _named_roles(table, own) for symbol, own in names.items()}
+    series = {name: roles for name, roles in found.items() if roles.keys() & {"close", "adj_close"}}
+    if not series:
+        raise unclear(table, "close")
+    return series
+
+
+def _positional_roles(table: Table, numbers: list[int], times: pd.DatetimeIndex) -> Roles:
+    """Open, high, low, close and volume in that order, where the numbers bear it out."""
+    if len(numbers) < 4:
+        raise unclear(table, "close")
+    order = times[:2_000].argsort()
+    open_, high, low, close, *rest = (values[order] for values in _head_values(table, numbers[:5]))
+    outside: Bools = (np.maximum(open_, close) > high) | (np.minimum(open_, close) < low)
+    backwards = _typical(close[1:] - open_[:-1]) < _typical(open_[1:] - close[:-1]) / 2
+    # A fifth column that follows the close is an adjusted close, and not a volume.
+    with np.errstate(divide="ignore", invalid="ignore"):
+        follows = (
+            rest
+            and _typical(np.diff(np.log(rest[0] / close))) < _typical(np.diff(np.log(close))) / 2
+        )
+    if outside.mean() > 0.02 or backwards or follows:
+        raise unclear(table, "close")
+    return dict(zip(("open", "high", "low", "close", "volume"), numbers, strict=False))
+
+
+def _typical(changes: Floats) -> float:
+    known = np.abs(changes[np.isfinite(changes)])
+    return float(np.median(known)) if len(known) else np.inf
+
+
+def _head_values(table: Table, columns: list[int]) -> list[Floats]:
+    return [read_numbers(table.cells[at].iloc[:2_000], table.decimal or ".")[0] for at in columns]

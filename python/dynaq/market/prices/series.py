@@ -1,0 +1,252 @@
+"""From a table of cells to the bars of one symbol, with an account of every row left out."""
+
+import re
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from dynaq._checks import Bools, Floats, Ints
+from dynaq.market.bars import ADJUSTED_CLOSE_KEYS, FIELDS, as_bars, listed, name_key, stamp
+from dynaq.market.prices import audit, roles
+from dynaq.market.prices.numbers import decimal_mark, read_numbers
+from dynaq.market.prices.table import Table, sample
+from dynaq.market.prices.times import cell_text, read_clocks, read_times
+
+_CLOSES = ("adj_close", "close")
+
+
+class PriceTable:
+    """A table whose columns have been told apart and whose times have been read."""
+
+    def __init__(
+        self, table: Table, columns: Mapping[str, str | int] | None, dayfirst: bool | None
+    ) -> None:
+        if dayfirst not in (None, True, False):
+            raise TypeError(f"dayfirst must be True, False or None, not {dayfirst!r}")
+        self.doubts: list[str] = []
+        self._table = table
+        self._parsed: dict[int, tuple[Floats, Bools]] = {}
+        given = roles.given_roles(table, columns)
+        self._keys = roles.key_roles(table, given)
+        self._times = self._read_times(dayfirst)
+        self._timeless = np.asarray(self._times.isna())
+        if self._timeless.all():
+            raise self._bad_time(0)
+        self._numbers = roles.number_columns(table, [*self._keys.values(), *given.values()])
+        self._series = roles.series_roles(table, given, self._numbers, self._times)
+        self._rows = self._rows_by_symbol()
+        if len(self._series) > 1 and len(self._rows) > 1:
+            raise roles.unclear(table, "close")
+        self._symbols = list(self._rows if self._rows and len(self._series) == 1 else self._series)
+
+    def pick(self, symbol: str | None, file_name: str) -> str:
+        """The table's own spelling of `symbol`, which may be left out where there is one alone."""
+        if symbol is None:
+            if len(self._symbols) == 1:
+                return self._symbols[0]
+            if self._looks_like_one_instrument():
+                raise roles.unclear(self._table, "close")
+            raise ValueError(
+                f"it holds several series ({listed(self._symbols)}): pick one with symbol=NAME "
+                "(--symbol NAME), or name the price with columns={'close': NAME} "
+                "(--columns close=NAME)"
+            )
+        if self._symbols == [""]:
+            return self._pick_beside_a_close(str(symbol), file_name)
+        for form in (str, str.casefold, name_key):
+            matches = [known for known in self._symbols if form(known) == form(str(symbol))]
+            if len(matches) == 1:
+                return matches[0]
+        raise ValueError(f"it has no symbol {symbol!r}: pick one of {listed(self._symbols, 30)}")
+
+    def priced_symbols(self) -> list[str]:
+        if self._looks_like_one_instrument():
+            raise roles.unclear(self._table, "close")
+        if len(self._rows) < 2:
+            return self._symbols
+        closes, stray = self._values(_price_column(self._roles("")))
+        filled = stray | ~np.isnan(closes)
+        return [name for name, rows in self._rows.items() if filled[rows].any()] or self._symbols
+
+    def bars(self, symbol: str, closes_only: bool = False) -> pd.DataFrame:
+        own = self._roles(symbol)
+        if closes_only:  # the volume helps to tell a split from a crash
+            own = {role: at for role, at in own.items() if role in (*_CLOSES, "volume")}
+        rows = self._rows[symbol] if len(self._rows) > 1 else np.arange(len(self._times))
+        rows, dropped = self._priced_rows(rows, own)
+        rows, dropped["repeated"] = self._in_order(rows, own)
+        columns = own if closes_only else own | self._features(symbol, own)
+        for role in own.keys() - set(_CLOSES):
+            self._doubt_words(rows, own[role])
+        # A slice copies nothing, and most files have no row to drop or to move.
+        whole = len(rows) == len(self._times) and bool((rows[1:] > rows[:-1]).all())
+        chosen = slice(None) if whole else rows
+        values = {name: self._values(at)[0][chosen] for name, at in columns.items()}
+        bars = as_bars(pd.DataFrame(values, self._times[chosen].rename("time"), copy=False)).copy()
+        column = self._table.name(_price_column(own))
+        subject = repr(column) if symbol in ("", column) else f"{symbol} {column!r}"
+        bars.attrs["summary"] = audit.describe(bars, subject, dropped)
+        return bars
+
+    def _read_times(self, dayfirst: bool | None) -> pd.DatetimeIndex:
+        times = read_times(self._table.cells[self._keys["time"]], dayfirst)
+        if "clock" not in self._keys:
+            return times
+        some = times[:: max(1, len(times) // 997)].dropna()
+        if (some != some.normalize()).any():  # the clock only repeats what the times say
+            return times
+        clocks = read_clocks(self._table.cells[self._keys["clock"]])
+        return (times.tz_localize(None) + clocks).tz_localize(times.tz)
+
+    def _rows_by_symbol(self) -> dict[str, Ints]:
+        if "symbol" not in self._keys:
+            return {}
+        # Spreadsheets may name a symbol only on its first row.
+        codes, labels = pd.factorize(self._table.cells[self._keys["symbol"]].ffill().bfill())
+        merged, symbols = pd.factorize(pd.Index([cell_text(label) for label in labels]))
+        groups = pd.Series(codes).groupby(merged[codes]).indices
+        found = {symbols[code]: np.asarray(groups[code], np.int64) for code in range(len(symbols))}
+        return {name: rows for name, rows in found.items() if not self._timeless[rows].all()}
+
+    def _roles(self, symbol: str) -> roles.Roles:
+        return self._series.get(symbol) or next(iter(self._series.values()))
+
+    def _looks_like_one_instrument(self) -> bool:
+        closes = [own["close"] for own in self._series.values() if list(own) == ["close"]]
+        return len(closes) > 1 and roles.is_one_instrument(self._table, closes)
+
+    def _pick_beside_a_close(self, symbol: str, file_name: str) -> str:
+        """The table names no symbols, so `symbol` can only be a column or the file's own name."""
+        named = [at for at in self._numbers if name_key(self._table.name(at)) == name_key(symbol)]
+        if named:
+            self._series = {symbol: {"close": named[0]}}
+        elif name_key(symbol) not in name_key(file_name):
+            raise ValueError(f"it holds one series and does not name {symbol!r}: leave symbol out")
+        return symbol
+
+    def _features(self, symbol: str, own: roles.Roles) -> dict[str, int]:
+        """The other number columns, but none that could later be taken for a price."""
+        taken = {*FIELDS, *ADJUSTED_CLOSE_KEYS}
+        symbols = self._table.symbols
+        return {
+            self._table.name(at): at
+            for at in self._numbers
+            if at not in own.values()
+            and name_key(self._table.name(at)) not in taken
+            and (symbols is None or symbols[at] == symbol)
+        }
+
+    def _values(self, column: int) -> tuple[Floats, Bools]:
+        if column not in self._parsed:
+            self._parsed[column] = read_numbers(self._table.cells[column], self._mark(column))
+        return self._parsed[column]
+
+    def _mark(self, column: int) -> str:
+        cells = self._table.cells[column]
+        if cells.dtype.kind != "O":
+            return "."
+        some = sample(cells, 200)
+        if mark := decimal_mark(some) or self._table.decimal:
+            return mark
+        if mark := decimal_mark(pd.unique(cells)):
+            return mark
+        example = next((cell for cell in some if re.search(r"\d,\d", str(cell))), None)
+        if example is None:
+            return "."
+        mark = "," if self._table.delimiter == ";" else "."
+        value = read_numbers(pd.Series([example]), mark)[0][0]
+        if self._table.delimiter != "," and np.isfinite(value):
+            self.doubts.append(
+                f"{example!r} in {self._table.name(column)!r} was read as {value:g}, as no number "
+                "shows what the comma means: if that is wrong, save the file with plain numbers"
+            )
+        return mark
+
+    def _priced_rows(self, rows: Ints, own: roles.Roles) -> tuple[Ints, dict[str, int]]:
+        """The rows that have a time and a close, and how many others there were of each kind."""
+        timeless = self._timeless[rows]
+        for column in (own[role] for role in _CLOSES if role in own):
+            words = rows[self._values(column)[1][rows] & ~timeless]
+            if len(words):
+                raise ValueError(
+                    f"{self._table.quote(words[0], column)}, which is not a price: "
+                    "correct it, or leave the cell empty"
+                )
+        priced = ~np.isnan(self._values(_price_column(own))[0])[rows]
+        self._refuse_lost_prices(rows[priced & timeless], last_timed=rows[~timeless][-1])
+        kept = rows[priced & ~timeless]
+        if not len(kept):
+            column_name = self._table.name(_price_column(own))
+            raise ValueError(f"it has no prices in {column_name!r}: export it again")
+        notes = self._table.cells.iloc[rows[timeless]].notna().any(axis=1)
+        return kept, {
+            "without a close": int(np.count_nonzero(~priced & ~timeless)),
+            "without a time": int(notes.sum()),
+        }
+
+    def _refuse_lost_prices(self, rows: Ints, last_timed: int) -> None:
+        """A price needs a time, unless it is in a row of totals below the table."""
+        for row in rows:
+            cell = self._table.cells[self._keys["time"]].iloc[row]
+            if row < last_timed or len(rows) > 10 or re.search(r"\d", str(cell)):
+                raise self._bad_time(row)
+        if len(rows):
+            place = self._table.quote(rows[0], self._keys["time"])
+            self.doubts.append(f"{place}, so it was taken for a total and left out")
+
+    def _bad_time(self, row: int) -> ValueError:
+        place = self._table.quote(row, self._keys["time"])
+        if "clock" in self._keys:
+            place += (
+                f" and {str(self._table.cells[self._keys['clock']].iloc[row])[:40]!r} beside it"
+            )
+        return ValueError(
+            f"{place}, which cannot be read as a time: write times like 2024-01-31 09:30, "
+            "or check dayfirst and columns (--dayfirst, --monthfirst, --columns)"
+        )
+
+    def _in_order(self, rows: Ints, own: roles.Roles) -> tuple[Ints, int]:
+        """One row for each time, the oldest first, and how many repeats were merged."""
+        ticks = self._times.view(np.int64)[rows]
+        if (ticks[1:] > ticks[:-1]).all():
+            return rows, 0
+        order = np.argsort(ticks, kind="stable")
+        rows, ticks = rows[order], ticks[order]
+        repeats = np.flatnonzero(ticks[1:] == ticks[:-1])
+        if len(repeats):
+            self._check_repeats(rows[repeats], rows[repeats + 1], own)
+        return np.delete(rows, repeats + 1), len(repeats)
+
+    def _check_repeats(self, firsts: Ints, seconds: Ints, own: roles.Roles) -> None:
+        price = _price_column(own)
+        for column in dict.fromkeys([price, *own.values(), *self._numbers]):
+            values = self._values(column)[0]
+            one, other = values[firsts], values[seconds]
+            differ = np.flatnonzero((one != other) & ~(np.isnan(one) & np.isnan(other)))
+            if not len(differ):
+                continue
+            at = differ[0]
+            conflict = (
+                f"{self._table.place(firsts[at])} and {self._table.place(seconds[at])} are "
+                f"duplicates at {stamp(self._times[firsts[at]])} but differ in "
+                f"{self._table.name(column)!r} ({one[at]:.10g} and {other[at]:.10g})"
+            )
+            if column == price:
+                raise ValueError(
+                    f"{conflict}: keep one row for each time, or name the column that tells "
+                    "them apart (--columns symbol=NAME)"
+                )
+            self.doubts.append(f"{conflict}: the first was kept")
+            return
+
+    def _doubt_words(self, rows: Ints, column: int) -> None:
+        stray = self._values(column)[1]
+        if stray.any() and len(words := rows[stray[rows]]):
+            place = self._table.quote(words[0], column)
+            more = f", as were {len(words) - 1:,} more" if len(words) > 1 else ""
+            self.doubts.append(f"{place}, which is not a number: it was read as missing{more}")
+
+
+def _price_column(own: roles.Roles) -> int:
+    return own["adj_close" if "adj_close" in own else "close"]

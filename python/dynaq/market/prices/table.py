@@ -1,0 +1,48 @@
+"""A table of cells as its source gave them, before their meaning is known."""
+
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+Column: TypeAlias = "pd.Series[Any]"
+
+
+class PriceWarning(UserWarning):
+    """Something in a price file looks wrong, though the file could be read."""
+
+
+@dataclass
+class Table:
+    cells: pd.DataFrame  # rows and columns are labelled by position
+    names: list[str] | None  # None where there is no header
+    symbols: list[str] | None = None  # each column's symbol, from a second header row
+    first_line: int | None = None  # the line of row 0, where the source has lines
+    decimal: str | None = None  # the decimal mark, where the numbers show it
+    delimiter: str | None = None
+
+    def name(self, column: int) -> str:
+        return (self.names and self.names[column]) or f"column_{column}"
+
+    def place(self, row: int) -> str:
+        return f"row {row}" if self.first_line is None else f"line {self.first_line + row}"
+
+    def quote(self, row: int, column: int) -> str:
+        """Where a cell is and what it holds, for a message."""
+        cell = self.cells[column].iloc[row]
+        shown = "nothing" if pd.isna(cell) else repr(str(cell)[:40])
+        return f"{self.place(row)} has {shown} in {self.name(column)!r}"
+
+
+def spread(column: Column, count: int) -> Column:
+    """At most `count` cells from all over a column, without its blanks."""
+    if len(column) > count:
+        column = column.iloc[np.linspace(0, len(column) - 1, count).astype(np.int64)]
+    return column.dropna()
+
+
+def sample(column: Column, count: int = 60) -> Column:
+    """Like `spread`, but it also finds the cells of a column that is mostly blank."""
+    cells = spread(column, count)
+    return cells if 2 * len(cells) >= min(count, len(column)) else spread(column.dropna(), count)

@@ -1,0 +1,204 @@
+"""Columns of times: written out, split into date and clock, or counted from an epoch."""
+
+from datetime import timedelta, timezone, tzinfo
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from dynaq.market.prices.formats import is_clock, time_format, utc_offset
+from dynaq.market.prices.numbers import read_numbers
+from dynaq.market.prices.table import Column, sample, spread
+
+_MOST_FORMATS = 8  # in one column
+_EPOCH_UNITS = np.array([1e11, 1e14, 1e17])  # where ms, us and ns take over from seconds
+_SPREADSHEET_DAY_OF_1970 = 25_569
+# Offsets that change with the season are matched to one of these, to keep the local clock.
+_SEASONAL_ZONES = (
+    "America/New_York",
+    "America/Chicago",
+    "America/Los_Angeles",
+    "America/Sao_Paulo",
+    "Europe/London",
+    "Europe/Berlin",
+    "Europe/Helsinki",
+    "Asia/Jerusalem",
+    "Australia/Sydney",
+    "Pacific/Auckland",
+)
+
+
+def read_times(column: Column, dayfirst: bool | None) -> pd.DatetimeIndex:
+    """NaT where a cell is no time."""
+    if column.dtype.kind == "M":
+        return pd.DatetimeIndex(column)
+    if column.dtype.kind in "iuf" or _is_counted(sample(column)):
+        return _from_numbers(read_numbers(column, ".")[0])
+    text = column if pd.api.types.infer_dtype(column) == "string" else column.map(str, "ignore")
+    times = _from_text(text, _is_dayfirst(text) if dayfirst is None else dayfirst)
+    return _in_written_zone(times, text)
+
+
+def read_clocks(column: Column) -> pd.TimedeltaIndex:
+    """Times of day, written as 9:30, 09:30:00, 930 or 093000."""
+    if column.dtype.kind == "m":
+        return pd.TimedeltaIndex(column)
+    codes, distinct = pd.factorize(column)
+    texts = [str(cell).strip().removesuffix(".0") for cell in distinct]
+    width = max((len(text) for text in texts if text.isdigit()), default=0)
+    texts = [_with_colons(text, width) if text.isdigit() else text for text in texts]
+    times = _from_text(pd.Series([f"1970-01-01 {text}" for text in texts] + [""]), False)
+    return (times - pd.Timestamp(0, tz="UTC").as_unit("us"))[codes]  # the code of a blank is -1
+
+
+def looks_like_time(text: str) -> bool:
+    """Whether a cell could hold a date or an epoch."""
+    whole = text.partition(".")[0]
+    epoch = whole.isdigit() and len(whole) in (10, 13, 16, 19) and whole[0] in "12"
+    return epoch or time_format(text) is not None
+
+
+def holds_times(column: Column) -> bool:
+    cells = [cell_text(cell) for cell in sample(column, 20)]
+    return 2 * sum(map(looks_like_time, cells)) > len(cells)
+
+
+def holds_clocks(column: Column) -> bool:
+    cells = [cell_text(cell) for cell in sample(column, 20)]
+    return 2 * sum(map(is_clock, cells)) > len(cells)
+
+
+def cell_text(cell: object) -> str:
+    return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell).strip()
+
+
+def _with_colons(digits: str, width: int) -> str:
+    digits = digits.zfill(width + width % 2).ljust(4, "0")
+    return ":".join(digits[start : start + 2] for start in range(0, len(digits), 2))
+
+
+def _is_counted(cells: Column) -> bool:
+    return 2 * sum(str(cell).strip().replace(".", "", 1).isdigit() for cell in cells) > len(cells)
+
+
+def _from_numbers(values: NDArray[np.float64]) -> pd.DatetimeIndex:
+    known = sample(pd.Series(values, copy=False), 200).to_numpy()
+    typical = float(np.median(np.abs(known))) if len(known) else 0.0
+    width = len(str(int(typical)))
+    if width in (4, 6, 8, 10, 12, 14) and 18 <= typical // 10 ** (width - 2) <= 20:
+        form = "%Y%m%d%H%M%S"[: width - 2]
+        if width <= 8 or _from_digits(known, form, width).notna().all():
+            return _from_digits(values, form, width)
+    if 10_000 < typical < 80_000:
+        return _from_counts(np.round((values - _SPREADSHEET_DAY_OF_1970) * 86_400), 1e6)
+    if typical < 1e8:  # row numbers, or dates such as 240102 that have several readings
+        return _from_counts(np.full(len(values), np.nan), 1e6)
+    return _from_epochs(values).tz_localize("UTC")
+
+
+def _from_digits(values: NDArray[np.float64], form: str, width: int) -> pd.DatetimeIndex:
+    codes, distinct = pd.factorize(values)
+    texts = [text if len(text) == width else "" for text in map(cell_text, distinct.tolist())]
+    return pd.to_datetime([*texts, ""], format=form, errors="coerce").as_unit("us")[codes]
+
+
+def _from_epochs(values: NDArray[np.float64]) -> pd.DatetimeIndex:
+    sizes = np.abs([np.nanmin(values), np.nanmax(values)])
+    smallest, largest = np.searchsorted(_EPOCH_UNITS, np.sort(sizes))
+    if smallest != largest:
+        # Either files in several units were joined, or the column passes close to 1970.
+        micros = 1e6 / 1e3 ** np.searchsorted(_EPOCH_UNITS, values)
+        if not ((values * micros < 6e14) | (values * micros > 4e15)).any():
+            return _from_counts(values, micros)
+    return _from_counts(values, 1e6 / 1e3**largest)
+
+
+def _from_counts(counts: NDArray[np.float64], micros_each: Any) -> pd.DatetimeIndex:
+    micros = counts * micros_each
+    np.round(micros, out=micros)
+    micros[~(np.abs(micros) < 9e15)] = np.iinfo(np.int64).min  # which is NaT
+    return pd.DatetimeIndex(micros.astype(np.int64).view("M8[us]"), copy=False)
+
+
+def _from_text(text: Column, dayfirst: bool) -> pd.DatetimeIndex:
+    """As UTC. Each format is tried on the cells that the formats before it could not read."""
+    times = np.full(len(text), np.datetime64("NaT"), "M8[us]")
+    rows: Any = slice(None)
+    tried: set[str | None] = {None}
+    while len(tried) <= _MOST_FORMATS:
+        forms = (time_format(cell.strip(), dayfirst) for cell in sample(text, 200))
+        form = next((form for form in forms if form not in tried), None)
+        if form is None:
+            break
+        parsed = pd.to_datetime(text.array, format=form, utc=True, errors="coerce")
+        if "%y" in form:  # strptime takes the years to 68 for future ones
+            future = parsed > pd.Timestamp.now("UTC") + pd.DateOffset(years=10)
+            parsed = parsed.where(~future, parsed - pd.DateOffset(years=100))
+        times[rows] = parsed.tz_localize(None).to_numpy()
+        unread = np.flatnonzero(parsed.isna())
+        rows = unread if isinstance(rows, slice) else rows[unread]
+        before, text = text.iloc[unread], text.iloc[unread].str.strip()
+        if text.equals(before):
+            tried.add(form)
+    return pd.DatetimeIndex(times, copy=False).tz_localize("UTC")
+
+
+def _is_dayfirst(text: Column) -> bool:
+    """The order of day and month under which the whole column can be read."""
+    cells = (cell.strip() for cell in sample(text))
+    example = next((cell for cell in cells if time_format(cell) != time_format(cell, True)), None)
+    if example is None:
+        return False
+    for part in (spread(text, 1_000), text):
+        by_day, by_month = _from_text(part, True), _from_text(part, False)
+        if lead := int(by_day.notna().sum() - by_month.notna().sum()):
+            dayfirst = lead > 0
+            break
+    else:
+        dayfirst = _break_tie(by_day.dropna(), by_month.dropna(), example)
+    if "%y" in str(time_format(example)):
+        _refuse_year_first(_from_text(text.iloc[:1_000], dayfirst), example)
+    return dayfirst
+
+
+def _break_tie(by_day: pd.DatetimeIndex, by_month: pd.DatetimeIndex, example: str) -> bool:
+    if by_day.equals(by_month) or "%d.%m" in str(time_format(example, True)):
+        return True  # nobody writes the month first with dots
+    for dayfirst, times in ((True, by_day), (False, by_month)):
+        if times.day.nunique() == 1 and times.year.nunique() > 1:
+            return dayfirst  # monthly bars, and not a few January days of each year
+    raise ValueError(
+        f"dates such as {example!r} can be read day first or month first: "
+        "pass dayfirst=True or False (--dayfirst or --monthfirst)"
+    )
+
+
+def _refuse_year_first(times: pd.DatetimeIndex, example: str) -> None:
+    """24-01-02, 24-01-03 and so on would be read as one bar a year."""
+    steps = np.abs(np.diff(times.dropna().normalize().unique().tz_localize(None).to_numpy()))
+    if len(steps) and np.median(steps) > np.timedelta64(300, "D"):
+        raise ValueError(
+            f"dates such as {example!r} may start with the year: write years with four digits, "
+            "or if they end with it pass dayfirst=True or False (--dayfirst or --monthfirst)"
+        )
+
+
+def _in_written_zone(times: pd.DatetimeIndex, text: Column) -> pd.DatetimeIndex:
+    """Keep the clock as it was written, so that a daily bar keeps its date."""
+    if all(utc_offset(cell.strip()) is None for cell in sample(text)):
+        return times.tz_localize(None)
+    some = spread(text.reset_index(drop=True), 20_000)
+    some = some[times[some.index].notna()]
+    offsets = pd.to_timedelta([utc_offset(cell.strip()) or 0 for cell in some], unit="min")
+    instants = times[some.index]
+    written = instants.tz_localize(None) + offsets
+    zones: list[str | tzinfo] = [
+        timezone(timedelta(seconds=s)) for s in offsets[:1].total_seconds()
+    ]
+    for zone in (*zones, *_SEASONAL_ZONES):
+        if (instants.tz_convert(zone).tz_localize(None) == written).all():
+            return times.tz_convert(zone)
+    if (written == written.normalize()).all():
+        return (times.tz_localize(None) + offsets.max() + pd.Timedelta(hours=6)).normalize()
+    return times
