@@ -1,0 +1,111 @@
+"""Checks of logged transitions. Well-formed arrays are read in place, and never copied."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dynaq._checks import Bools, Floats, Ints
+from dynaq.rl.settings import MAX_REWARD, Settings, Tables, checked_mask
+
+
+class Log(NamedTuple):
+    states: Ints
+    actions: Ints
+    rewards: Floats
+    next_states: Ints
+    terminated: Bools | None
+    next_actions: Ints | None
+
+    def rows(self, first: int, count: int) -> list[Any]:
+        return [None if column is None else column[first : first + count] for column in self]
+
+
+def checked_log(given: Log, settings: Settings, tables: Tables) -> Log:
+    if (settings.rule == "sarsa") != (given.next_actions is not None):
+        raise ValueError(
+            "rule='sarsa' learns from the action taken next: give next_actions="
+            if settings.rule == "sarsa"
+            else f"next_actions is only for rule='sarsa', not {settings.rule!r}"
+        )
+    n_states, n_actions = settings.shape
+    states = np.asarray(given.states)
+    if states.ndim != 1:
+        raise ValueError(f"states must be one-dimensional, not of shape {states.shape}")
+    size = len(states)
+    log = Log(
+        _indices("states", states, size, n_states),
+        _indices("actions", given.actions, size, n_actions),
+        _rewards(given.rewards, size),
+        _indices("next_states", given.next_states, size, n_states),
+        None if given.terminated is None else _flags(given.terminated, size),
+        None
+        if given.next_actions is None
+        else _indices("next_actions", given.next_actions, size, n_actions),
+    )
+    if tables.allowed is not None and tables.dead_ends is not None:
+        _check_allowed(log, tables.allowed, tables.dead_ends)
+    return log
+
+
+def _column(name: str, values: Any, size: int) -> NDArray[Any]:
+    array = np.asarray(values)
+    if array.shape != (size,):
+        raise ValueError(f"{name} must have shape {(size,)}, like states, not {array.shape}")
+    if array.dtype.kind not in "iuf":
+        raise TypeError(f"{name} must be numbers, not {array.dtype}")
+    return array
+
+
+def _indices(name: str, values: Any, size: int, limit: int) -> Ints:
+    array = _column(name, values, size)
+    with np.errstate(invalid="ignore"):
+        indices: Ints = np.require(array, np.int64, "CA")
+    unsigned = indices.view(np.uint64)  # so that one pass finds negative ones too
+    if unsigned.max(initial=0) >= limit or (array.dtype.kind == "f" and (indices != array).any()):
+        row = np.argmax((unsigned >= limit) | (indices != array))
+        raise ValueError(
+            f"{name} must be whole numbers from 0 to {limit - 1:,}, but row {row} has {array[row]}"
+        )
+    return indices
+
+
+def _rewards(values: Any, size: int) -> Floats:
+    rewards: Floats = np.require(_column("rewards", values, size), np.float64, "CA")
+    if not -MAX_REWARD <= rewards.min(initial=0) <= rewards.max(initial=0) <= MAX_REWARD:
+        row = np.argmin(np.abs(rewards) <= MAX_REWARD)
+        raise ValueError(
+            f"rewards must be finite and within {MAX_REWARD:g} of zero, "
+            f"but row {row} has {rewards[row]}"
+        )
+    return rewards
+
+
+def _flags(values: Any, size: int) -> Bools:
+    array = np.asarray(values)
+    if array.dtype == bool and array.shape == (size,):
+        return np.ascontiguousarray(array)
+    return checked_mask("terminated", array, (size,))
+
+
+def _check_allowed(log: Log, allowed: Bools, dead_ends: Bools) -> None:
+    fine = allowed[log.states, log.actions]
+    if not fine.all():
+        row = fine.argmin()
+        raise ValueError(
+            f"row {row} takes action {log.actions[row]}, "
+            f"which is not allowed in state {log.states[row]}"
+        )
+    stuck = (
+        dead_ends[log.next_states]
+        if log.next_actions is None
+        else ~allowed[log.next_states, log.next_actions]
+    )
+    if log.terminated is not None:
+        stuck &= ~log.terminated
+    if stuck.any():
+        row = stuck.argmax()
+        raise ValueError(
+            f"row {row} goes on in state {log.next_states[row]} with no allowed action; "
+            "allow one or mark the row terminated"
+        )

@@ -1,0 +1,211 @@
+"""What a learner is made of: its checked settings, its tables and its scalars."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from dynaq._checks import Bools, Floats, Ints, one_of, real_number, whole_number
+from dynaq.rl.mdp import MAX_PAIRS
+from dynaq.rl.schedules import CONSTANT, Harmonic, Rate, Schedule, as_rate, checked_schedule
+
+RULES = ("q", "double", "sarsa", "expected_sarsa")
+MODELS = ("counts", "last")
+# An update adds at most one reward to the largest value, so within these limits Q cannot overflow.
+MAX_REWARD = 1e100
+MAX_VALUE = 1e200
+MAX_STEPS = 2**62
+
+
+@dataclass(frozen=True)
+class Settings:
+    """See `QLearner` for the meanings. Once made, `alpha` and `epsilon` are never None."""
+
+    n_states: int
+    n_actions: int
+    gamma: float
+    alpha: Any
+    epsilon: Any
+    rule: str
+    planning_steps: int
+    model: str
+    keep_model: bool
+    prioritized: bool
+    priority_threshold: float
+    exploration_bonus: float
+
+    max_reward: ClassVar[float] = MAX_REWARD
+
+    def __post_init__(self) -> None:
+        vars(self).update(
+            n_states=whole_number("n_states", self.n_states, 1),
+            n_actions=whole_number("n_actions", self.n_actions, 1),
+            gamma=real_number("gamma", self.gamma, 0, 1),
+            rule=one_of("rule", self.rule, RULES),
+            planning_steps=whole_number("planning_steps", self.planning_steps, 0, MAX_STEPS),
+            model=one_of("model", self.model, MODELS),
+            keep_model=flag("keep_model", self.keep_model),
+            prioritized=flag("prioritized", self.prioritized),
+            priority_threshold=real_number("priority_threshold", self.priority_threshold, 0),
+            exploration_bonus=real_number("exploration_bonus", self.exploration_bonus, 0, 1e90),
+        )
+        if self.n_states * self.n_actions > MAX_PAIRS:
+            raise ValueError(
+                f"a table of {self.n_states:,} states x {self.n_actions:,} actions is too large: "
+                f"the limit is {MAX_PAIRS:,} pairs; use fewer states or actions"
+            )
+        self._refuse_nonsense()
+        alpha = self._default_alpha() if self.alpha is None else self.alpha
+        epsilon = self._default_epsilon() if self.epsilon is None else self.epsilon
+        vars(self).update(
+            alpha=checked_schedule("alpha", alpha), epsilon=checked_schedule("epsilon", epsilon)
+        )
+
+    def _refuse_nonsense(self) -> None:
+        if self.planning_steps or self.prioritized or self.exploration_bonus:
+            self.check_rule_can_plan()
+        if (self.prioritized or self.exploration_bonus) and not self.has_model:
+            option = "prioritized" if self.prioritized else "exploration_bonus"
+            raise ValueError(f"{option} acts only in planning; set planning_steps above 0")
+        if self.priority_threshold and not self.prioritized:
+            raise ValueError("priority_threshold has no effect without prioritized=True")
+        if self.prioritized and self.exploration_bonus:
+            raise ValueError(
+                "exploration_bonus grows at every step for every action, which no priority queue "
+                "can follow; use it or prioritized, not both"
+            )
+        if self.prioritized and self.rule != "q":
+            raise ValueError(
+                "prioritized sweeping makes full backups of one table's best values, "
+                f"so it needs rule='q', not {self.rule!r}"
+            )
+
+    def check_rule_can_plan(self) -> None:
+        if self.rule == "sarsa":
+            raise ValueError(
+                "rule='sarsa' learns from the next action really taken, which a simulated step "
+                "lacks; plan with rule='expected_sarsa'"
+            )
+
+    def _default_alpha(self) -> Schedule:
+        # Early errors fade as k ** -(a * (1 - gamma)), so `a` must grow with the horizon.
+        horizon = 1 / max(1 - self.gamma, 1e-3)
+        # Planning runs up k without new evidence; the floor lets Q follow a model that changes.
+        return Harmonic(horizon, horizon, floor=0.01 if self.has_model else 0.0)
+
+    def _default_epsilon(self) -> Schedule:
+        half_life = min(250 * self.n_states * self.n_actions, 50_000)
+        # The SARSA rules value the exploring policy, which is the best one only as epsilon nears 0.
+        return Harmonic(half_life, half_life, floor=0.0 if "sarsa" in self.rule else 0.1)
+
+    @property
+    def has_model(self) -> bool:
+        return self.planning_steps > 0 or self.keep_model
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.n_states, self.n_actions
+
+    @property
+    def n_tables(self) -> int:
+        return 2 if self.rule == "double" else 1
+
+    @property
+    def rule_number(self) -> int:
+        return RULES.index(self.rule)
+
+    @property
+    def alpha_rate(self) -> Rate:
+        return as_rate(self.alpha)
+
+    @property
+    def epsilon_rate(self) -> Rate:
+        return as_rate(self.epsilon)
+
+    @property
+    def steps_per_call(self) -> int:
+        """Real steps that keep a kernel for some milliseconds, so that Ctrl-C is soon heard."""
+        per_step = (self.n_actions + 16) * (1 + self.planning_steps + 4 * self.has_model)
+        return max(1, 2**22 // per_step)
+
+
+class Tables(NamedTuple):
+    """The arrays that the engine works in. Those that the settings do not call for are None."""
+
+    q: Floats  # (tables, S, A)
+    visits: Ints
+    clocks: Floats | None  # alpha's, shaped like q
+    tried_at: Ints | None  # the real step that last took each pair
+    priorities: Floats | None
+    allowed: Bools | None
+    dead_ends: Bools | None  # states with no allowed action
+
+
+class Cursor(NamedTuple):
+    """The engine's scalars. -1 stands for no state or action."""
+
+    counter: int  # the generator's whole state
+    steps: int
+    epsilon_clock: float
+    state: int = -1  # of the episode that `start` began
+    action: int = -1
+    position: int = -1  # of the episode that `train` left open in an MDP
+    next_action: int = -1
+    gain: float = 0.0
+    length: int = 0
+
+    def between_episodes(self) -> "Cursor":
+        return Cursor(*self[:5])
+
+
+def new_tables(settings: Settings, allowed: Any) -> Tables:
+    shape, rate = settings.shape, settings.alpha_rate
+    mask = None if allowed is None else checked_mask("allowed", allowed, shape)
+    if mask is not None and not mask.any():
+        raise ValueError("allowed rules out every action in every state")
+    q = np.zeros((settings.n_tables, *shape))
+    clocks = None if rate.kind == CONSTANT else np.zeros(q.shape)
+    if clocks is not None and rate.first_clock:
+        clocks.fill(rate.first_clock)
+    return Tables(
+        q=q,
+        visits=np.zeros(shape, np.int64),
+        clocks=clocks,
+        tried_at=np.zeros(shape, np.int64) if settings.exploration_bonus else None,
+        priorities=np.zeros(shape[0] * shape[1]) if settings.prioritized else None,
+        allowed=mask,
+        dead_ends=None if mask is None else ~mask.any(axis=1),
+    )
+
+
+def flag(name: str, value: Any) -> bool:
+    if np.ndim(value) or value not in (False, True):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def checked_mask(name: str, values: Any, shape: tuple[int, ...]) -> Bools:
+    """A private array of booleans, each stored as exactly 0 or 1."""
+    array = np.asarray(values)
+    if array.shape != shape or array.dtype.kind not in "biuf":
+        raise ValueError(
+            f"{name} must be booleans of shape {shape}, not {array.dtype} of shape {array.shape}"
+        )
+    is_boolean = array.dtype == bool
+    mask: Bools = np.not_equal(array.view(np.uint8) if is_boolean else array, 0, order="C")
+    if not is_boolean and np.count_nonzero(mask != array):
+        raise ValueError(f"{name} must hold only True and False, or 1 and 0")
+    return mask
+
+
+def checked_values(name: str, values: Any, shape: tuple[int, ...]) -> Floats:
+    """Q values that can be spread over a table of this shape."""
+    array = np.asarray(values)
+    if array.dtype.kind not in "iuf" or array.shape not in ((), shape[-1:], shape):
+        raise ValueError(
+            f"{name} must be a number or numbers of shape {shape}, "
+            f"not {array.dtype} of shape {array.shape}"
+        )
+    if not -MAX_VALUE <= float(array.min()) <= float(array.max()) <= MAX_VALUE:
+        raise ValueError(f"{name} must be finite and within {MAX_VALUE:g} of zero")
+    return array.astype(np.float64, copy=False)

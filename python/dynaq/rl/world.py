@@ -1,0 +1,141 @@
+"""An MDP in the form in which the kernels sample it, and as one learner sees it."""
+
+import zlib
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dynaq._backend import core
+from dynaq._checks import Bools, Floats, Ints
+from dynaq.rl.mdp import MDP
+from dynaq.rl.settings import MAX_REWARD, Cursor, Settings
+
+_SLOTS_PER_CALL = 2**18
+_WORLDS: WeakKeyDictionary[MDP, "World"] = WeakKeyDictionary()
+
+
+class World:
+    """Alias tables, with which a successor takes one random word and one look-up.
+
+    A slot is (threshold, own outcome, alias outcome, alias column). An outcome is a state, or
+    ~state if that is terminal. Rows are padded to one width where that wastes little, since the
+    kernels can then find a slot without first fetching its row's offset.
+    """
+
+    def __init__(self, mdp: MDP) -> None:
+        self.n_states = mdp.n_states
+        self.rewards_by_slot = mdp.transition_rewards is not None
+        rewards = mdp.rewards if mdp.transition_rewards is None else mdp.transition_rewards
+        starts = np.flatnonzero((mdp.start > 0) & ~mdp.terminal)
+        if not len(starts):
+            raise ValueError("every episode of this MDP starts in a terminal state; change `start`")
+        if max(-rewards.min(), rewards.max()) > MAX_REWARD:
+            raise ValueError(f"rewards must be within {MAX_REWARD:g} of zero; rescale them")
+
+        offsets, outcomes, weights = mdp.offsets, mdp.successors, mdp.probabilities
+        if mdp.terminal.any():
+            outcomes = np.where(mdp.terminal[outcomes], ~outcomes, outcomes)
+        sizes = np.diff(offsets)
+        self.width = int(sizes.max())
+        is_even = self.width * len(sizes) <= 2 * len(outcomes)
+        if is_even and sizes.min() < self.width:
+            filled = (np.arange(self.width) < sizes[:, None]).ravel()
+            offsets = np.arange(len(offsets), dtype=np.int64) * self.width
+            outcomes, weights = _spread(outcomes, filled), _spread(weights, filled)
+            rewards = _spread(rewards, filled) if self.rewards_by_slot else rewards
+        self.offsets = None if is_even else offsets
+        self.rewards = rewards
+        self.slots = _alias_slots(offsets, outcomes, weights)
+        self.starts = _alias_slots(np.array([0, len(starts)], np.int64), starts, mdp.start[starts])
+        self.signature = _signature(0, mdp.offsets, mdp.successors, mdp.rewards, starts)
+
+
+class Course(NamedTuple):
+    world: World
+    observe: NDArray[np.int32] | None  # the learner's state for each of the MDP's
+    masks: Bools | None  # for each of the MDP's states, what both it and the learner allow
+    signature: int  # tells whether an open episode belongs here, also after saving and loading
+
+
+def set_course(mdp: MDP, observe: Any, settings: Settings, allowed: Bools | None) -> Course:
+    if mdp.n_actions != settings.n_actions or (
+        observe is None and mdp.n_states != settings.n_states
+    ):
+        raise ValueError(
+            f"the MDP has {mdp.n_states:,} states and {mdp.n_actions:,} actions, but the learner "
+            f"has {settings.n_states:,} and {settings.n_actions:,}; make them agree"
+        )
+    seen = None if observe is None else _checked_observe(observe, mdp.n_states, settings.n_states)
+    masks = mdp.allowed
+    if allowed is not None:
+        masks = allowed if seen is None else allowed[seen]
+        masks = masks if mdp.allowed is None else masks & mdp.allowed
+        stuck = ~(masks.any(axis=1) | mdp.terminal)
+        if stuck.any():
+            raise ValueError(
+                f"the learner's `allowed` leaves no action in the MDP's state {stuck.argmax()}"
+            )
+    if mdp not in _WORLDS:
+        _WORLDS[mdp] = World(mdp)
+    world = _WORLDS[mdp]
+    signature = world.signature if seen is None else _signature(world.signature, seen)
+    return Course(world, seen, masks, signature)
+
+
+def can_resume(cursor: Cursor, mdp: MDP) -> bool:
+    """Whether the open episode's next step exists. Signatures can collide, and files can lie."""
+    row = cursor.position * mdp.n_actions + cursor.next_action
+    return 0 <= cursor.position < mdp.n_states and mdp.offsets[row] < mdp.offsets[row + 1]
+
+
+def narrow(usable: Bools, visits: Ints, mdp: MDP, course: Course) -> None:
+    """In the states that the MDP shows, leave usable what it offers and what was taken before."""
+    assert course.masks is not None
+    live = ~mdp.terminal
+    if course.observe is None:
+        np.logical_or(course.masks, visits, out=usable, where=live[:, None])
+        return
+    shown = course.observe[live]
+    usable[shown] = visits[shown] > 0
+    rows, actions = np.nonzero(course.masks[live])
+    usable[shown[rows], actions] = True
+
+
+def _checked_observe(observe: Any, n_positions: int, n_states: int) -> NDArray[np.int32]:
+    array = np.array(observe)
+    if array.shape != (n_positions,) or array.dtype.kind not in "iu":
+        raise ValueError(
+            f"observe must be {n_positions:,} integers, one for each state of the MDP, "
+            f"not {array.dtype} of shape {array.shape}"
+        )
+    if not 0 <= array.min() <= array.max() < n_states:
+        wrong = array[(array < 0) | (array >= n_states)][0]
+        raise ValueError(f"observe must hold states from 0 to {n_states - 1:,}, not {wrong}")
+    return array.astype(np.int32, copy=False)
+
+
+def _spread(values: NDArray[Any], filled: Bools) -> NDArray[Any]:
+    padded = np.zeros(len(filled), values.dtype)
+    padded[filled] = values
+    return padded
+
+
+def _alias_slots(offsets: Ints, outcomes: NDArray[Any], weights: Floats) -> NDArray[np.int32]:
+    slots = np.empty((len(outcomes), 4), np.int32)
+    row = 0
+    while offsets[row] < len(outcomes):
+        end = min(int(offsets.searchsorted(offsets[row] + _SLOTS_PER_CALL)), len(offsets) - 1)
+        span = slice(offsets[row], offsets[end])
+        slots[span, 1] = outcomes[span]
+        core.qcore.build_aliases(offsets[row : end + 1], weights, slots)
+        row = end
+    return slots
+
+
+def _signature(signature: int, *arrays: NDArray[Any]) -> int:
+    for array in arrays:
+        sample = array.ravel()[:: array.size // 4096 + 1]
+        signature = zlib.crc32(np.append(sample, array.size).astype("<f8").tobytes(), signature)
+    return signature

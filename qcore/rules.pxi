@@ -1,0 +1,204 @@
+# Choosing an action, and the update of each rule. Twin: _fallback/_rules.py.
+#
+# A mask is a state's row of 0 or 1 for each action, with at least one 1; NULL allows all.
+# Users can write anything to Q, so no index here relies on its values being numbers.
+
+from libc.math cimport INFINITY, fabs
+from libc.stdint cimport int64_t, uint8_t, uint64_t
+
+
+cdef enum:  # in the order of dynaq.rl.settings.RULES
+    Q_LEARNING
+    DOUBLE
+    SARSA
+    EXPECTED_SARSA
+
+cdef enum:
+    CONSTANT
+    HARMONIC
+    GEOMETRIC
+
+cdef enum:
+    FEW_ACTIONS = 4  # loops over this many or fewer are unrolled
+
+
+# A schedule. Its clock is k if harmonic, and the rate itself if geometric.
+cdef struct Rate:
+    int kind
+    double scale  # the constant, or harmonic's a
+    double shape  # harmonic's b, or geometric's decay
+    double floor
+
+
+# The scalars that learning changes.
+cdef struct Progress:
+    uint64_t counter  # the generator's whole state
+    int64_t steps  # real transitions so far
+    double epsilon_clock
+    double epsilon
+    double change  # the largest update since it was last read
+
+
+cdef struct Agent:
+    Py_ssize_t n_actions
+    Py_ssize_t n_pairs
+    int rule
+    double gamma
+    Rate alpha
+    Rate epsilon
+    double* q  # one table, or two in a row for DOUBLE
+    double* clocks  # alpha's, one for each entry of q; NULL if alpha is constant
+    int64_t* visits
+    uint8_t* usable  # the masks to use where no real step supplies one; NULL if there are none
+    int32_t* ties  # room for n_actions
+    bint plans  # whether there is a model to keep
+    Progress now
+
+
+# A state's action values: `first`, plus `second` unless that is NULL, under a mask.
+cdef struct Row:
+    const double* first
+    const double* second
+    const uint8_t* mask
+    Py_ssize_t size
+
+
+cdef double[2] HIDDEN = [-INFINITY, 0.0]
+
+
+cdef inline double larger(double a, double b) noexcept nogil:
+    return a if a > b else b
+
+
+cdef inline double rate_at(const Rate* rate, double clock) noexcept nogil:
+    if rate.kind != HARMONIC:
+        return clock
+    cdef double value = larger(rate.scale / (rate.shape + clock), rate.floor)
+    return value if value < 1.0 else 1.0
+
+
+cdef inline double ticked(const Rate* rate, double clock) noexcept nogil:
+    return clock + 1.0 if rate.kind == HARMONIC else larger(clock * rate.shape, rate.floor)
+
+
+cdef inline const uint8_t* mask_at(
+    const Agent* agent, const uint8_t* masks, Py_ssize_t state
+) noexcept nogil:
+    return masks + state * agent.n_actions if masks != NULL else NULL
+
+
+cdef inline Row row_at(const Agent* agent, Py_ssize_t state, const uint8_t* mask) noexcept nogil:
+    cdef Row row = Row(agent.q + state * agent.n_actions, NULL, mask, agent.n_actions)
+    if agent.rule == DOUBLE:
+        row.second = row.first + agent.n_pairs
+    return row
+
+
+cdef inline bint offers(Row row, Py_ssize_t action) noexcept nogil:
+    return row.mask == NULL or row.mask[action] != 0
+
+
+cdef inline double value_of(Row row, Py_ssize_t action) noexcept nogil:
+    cdef double value = row.first[action]
+    if row.second != NULL:
+        value += row.second[action]
+    return value + HIDDEN[row.mask[action] != 0] if row.mask != NULL else value
+
+
+cdef inline double best_value(Row row) noexcept nogil:
+    cdef double a = value_of(row, 0), b = a, c = a, d = a
+    cdef Py_ssize_t action = 1
+    while action + 4 <= row.size:  # four running maxima, so that none waits for another
+        a = larger(a, value_of(row, action))
+        b = larger(b, value_of(row, action + 1))
+        c = larger(c, value_of(row, action + 2))
+        d = larger(d, value_of(row, action + 3))
+        action += 4
+    if row.size > FEW_ACTIONS:
+        a = larger(larger(a, b), larger(c, d))
+    for action in range(action, row.size):
+        a = larger(a, value_of(row, action))
+    return a
+
+
+cdef inline Py_ssize_t first_best(Row row) noexcept nogil:
+    cdef double best = best_value(row)
+    cdef Py_ssize_t action, found = 0
+    for action in range(row.size - 1, -1, -1):
+        found = either(value_of(row, action) >= best, action, found)
+    return found
+
+
+cdef inline double mean_value(Row row) noexcept nogil:
+    cdef double total = 0.0
+    cdef Py_ssize_t action, count = 0
+    for action in range(row.size):
+        total += row.first[action] * offers(row, action)
+        count += offers(row, action)
+    return total / count
+
+
+cdef inline bint reaches(Row row, Py_ssize_t action, double level) noexcept nogil:
+    return offers(row, action) & (value_of(row, action) >= level)
+
+
+cdef inline Py_ssize_t choose(Agent* agent, Row row, double best) noexcept nogil:
+    """Epsilon-greedy. A word's upper half decides whether to explore; its lower half picks."""
+    cdef uint64_t word = draw(&agent.now.counter), pick = word << 32
+    cdef Py_ssize_t action, count = 0, only = 0
+    if <double><int64_t>(word >> 32) >= agent.now.epsilon * 4294967296.0:
+        if row.size <= FEW_ACTIONS:
+            for action in range(row.size):
+                count += reaches(row, action, best)
+                only += action * reaches(row, action, best)
+            if count == 1:
+                return only
+        count = 0
+        for action in range(row.size):
+            agent.ties[count] = <int32_t>action
+            count += reaches(row, action, best)
+        if count:
+            return agent.ties[take(&pick, count)]
+    if row.mask == NULL:
+        return take(&pick, row.size)
+    for action in range(row.size):
+        agent.ties[count] = <int32_t>action
+        count += offers(row, action)
+    return agent.ties[take(&pick, count)]
+
+
+cdef inline Py_ssize_t act(Agent* agent, Py_ssize_t state, const uint8_t* mask) noexcept nogil:
+    cdef Row row = row_at(agent, state, mask)
+    return choose(agent, row, best_value(row))
+
+
+cdef inline double future_value(Agent* agent, Row row, bint second) noexcept nogil:
+    """What a state is worth to any rule but SARSA. `second` is the table that DOUBLE updates."""
+    cdef Py_ssize_t updated = second * agent.n_pairs, action
+    cdef double epsilon = agent.now.epsilon
+    if agent.rule == DOUBLE:
+        action = first_best(Row(row.first + updated, NULL, row.mask, row.size))
+        return row.first[agent.n_pairs - updated + action]
+    if agent.rule == EXPECTED_SARSA:
+        return (1.0 - epsilon) * best_value(row) + epsilon * mean_value(row)
+    return best_value(row)
+
+
+cdef inline void move(Agent* agent, Py_ssize_t entry, double target) noexcept nogil:
+    cdef double alpha = agent.alpha.scale
+    if agent.alpha.kind != CONSTANT:
+        alpha = rate_at(&agent.alpha, agent.clocks[entry])
+        agent.clocks[entry] = ticked(&agent.alpha, agent.clocks[entry])
+    cdef double change = alpha * (target - agent.q[entry])
+    agent.q[entry] += change
+    agent.now.change = larger(agent.now.change, fabs(change))
+
+
+cdef inline void count_step(Agent* agent, Py_ssize_t pair) noexcept nogil:
+    agent.visits[pair] += 1
+    agent.now.steps += 1
+    if agent.usable != NULL:
+        agent.usable[pair] = 1
+    if agent.epsilon.kind != CONSTANT:
+        agent.now.epsilon_clock = ticked(&agent.epsilon, agent.now.epsilon_clock)
+        agent.now.epsilon = rate_at(&agent.epsilon, agent.now.epsilon_clock)
