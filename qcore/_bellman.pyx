@@ -1,4 +1,4 @@
-"""The inner loops of the exact solvers. `dynaq/_fallback/_bellman.py` is the twin and explains them.
+"""The inner loops of the exact solvers. The twin, `dynaq/_fallback/_bellman.py`, explains them.
 
 Nothing is checked here: every index comes from an `MDP`, which cannot be written to.
 """
@@ -6,6 +6,23 @@ Nothing is checked here: every index comes from an `MDP`, which cannot be writte
 import numpy as np
 
 from libc.stdint cimport int32_t, int64_t
+
+cdef extern from *:
+    """
+    #ifdef __GNUC__
+    #define fetch_ahead(at, bytes) __builtin_prefetch((const void *)((size_t)(at) + (bytes)))
+    #else
+    #define fetch_ahead(at, bytes) ((void)0)
+    #endif
+    """
+    void fetch_ahead(const void *at, size_t bytes) noexcept nogil
+
+cdef enum:
+    LINE = 64        # bytes in a cache line
+    PAGE = 4096      # the processor's own prefetcher stops at each page's end
+    ROWS_AHEAD = 16
+    LANES = 8        # separate sums, which the processor can add at once
+    MAX_PADDING = 4  # entries a row that cost less than a mispredicted branch
 
 
 cdef class Rows:
@@ -30,6 +47,9 @@ cdef class Rows:
             for row in range(n_rows):
                 total = 0.0
                 end = offsets[row + 1]
+                fetch_ahead(probabilities + k, PAGE)
+                fetch_ahead(probabilities + k, PAGE + LINE)
+                fetch_ahead(successors + k, PAGE)
                 while k < end:
                     total += probabilities[k] * values[successors[k]]
                     k += 1
@@ -37,20 +57,41 @@ cdef class Rows:
         return result
 
     def take(self, const int64_t[::1] rows):
-        cdef Py_ssize_t i, k, at = 0
-        cdef int64_t[::1] offsets = np.zeros(rows.shape[0] + 1, np.int64)
+        cdef int64_t[::1] offsets = self._layout(rows)
+        cdef Py_ssize_t n_rows = rows.shape[0], i, k, at
+        cdef int32_t[::1] successors = np.zeros(offsets[n_rows], np.int32)
+        cdef double[::1] probabilities = np.zeros(offsets[n_rows])
+        cdef const int64_t *old_offsets = &self.offsets[0]
+        cdef const int32_t *old_successors = &self.successors[0]
+        cdef const double *old_probabilities = &self.probabilities[0]
         with nogil:
-            for i in range(rows.shape[0]):
-                offsets[i + 1] = offsets[i] + self.offsets[rows[i] + 1] - self.offsets[rows[i]]
-        cdef int32_t[::1] successors = np.empty(offsets[rows.shape[0]], np.int32)
-        cdef double[::1] probabilities = np.empty(offsets[rows.shape[0]])
-        with nogil:
-            for i in range(rows.shape[0]):
-                for k in range(self.offsets[rows[i]], self.offsets[rows[i] + 1]):
-                    successors[at] = self.successors[k]
-                    probabilities[at] = self.probabilities[k]
+            for i in range(n_rows):
+                k = old_offsets[rows[min(i + ROWS_AHEAD, n_rows - 1)]]
+                fetch_ahead(old_successors + k, 0)
+                fetch_ahead(old_successors + k, LINE)
+                fetch_ahead(old_probabilities + k, 0)
+                fetch_ahead(old_probabilities + k, LINE)
+                at = offsets[i]
+                for k in range(old_offsets[rows[i]], old_offsets[rows[i] + 1]):
+                    successors[at] = old_successors[k]
+                    probabilities[at] = old_probabilities[k]
                     at += 1
         return Rows(offsets, successors, probabilities)
+
+    cdef _layout(self, const int64_t[::1] rows):
+        """Offsets for these rows. Near-equal ones are padded with zeros, which change no sum."""
+        cdef Py_ssize_t n_rows = rows.shape[0], i
+        cdef int64_t[::1] offsets = np.zeros(n_rows + 1, np.int64)
+        cdef int64_t length, width = 0
+        with nogil:
+            for i in range(n_rows):
+                length = self.offsets[rows[i] + 1] - self.offsets[rows[i]]
+                offsets[i + 1] = offsets[i] + length
+                width = max(width, length)
+            if (width - MAX_PADDING) * n_rows <= offsets[n_rows]:
+                for i in range(n_rows + 1):
+                    offsets[i] = i * width
+        return offsets
 
 
 def best_rows(const double[::1] q, const int64_t[::1] choices):
@@ -70,9 +111,24 @@ def best_rows(const double[::1] q, const int64_t[::1] choices):
 
 
 def dot(const double[::1] left, const double[::1] right):
-    cdef Py_ssize_t i
+    cdef Py_ssize_t size = left.shape[0], whole = size - size % LANES, block, i
+    cdef double[LANES] sums
     cdef double total = 0.0
     with nogil:
-        for i in range(left.shape[0]):
+        for i in range(LANES):
+            sums[i] = 0.0
+        for block in range(size // LANES):
+            for i in range(LANES):
+                sums[i] += left[block * LANES + i] * right[block * LANES + i]
+        for i in range(LANES):
+            total += sums[i]
+        for i in range(whole, size):
             total += left[i] * right[i]
     return total
+
+
+def add_scaled(double[::1] out, const double[::1] base, double scale, const double[::1] step):
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(out.shape[0]):
+            out[i] = base[i] + scale * step[i]

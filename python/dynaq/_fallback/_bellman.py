@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 from dynaq._checks import Floats, Ints
 
+LANES = 8
+
 
 class Rows:
     """A sparse matrix of probabilities, with a column for each state."""
@@ -39,4 +41,10 @@ def best_rows(q: Floats, choices: Ints) -> Ints:
 
 def dot(left: Floats, right: Floats) -> float:
     """The inner product. BLAS would give other bits on other machines and thread counts."""
-    return 0.0 + float(np.cumsum(left * right)[-1])
+    terms, whole = left * right, len(left) - len(left) % LANES
+    sums = np.concatenate([np.zeros(LANES), terms[:whole]]).reshape(-1, LANES).cumsum(axis=0)[-1]
+    return float(np.concatenate([sums, terms[whole:]]).cumsum()[-1])
+
+
+def add_scaled(out: Floats, base: Floats, scale: float, step: Floats) -> None:
+    np.add(base, scale * step, out=out)

@@ -1,10 +1,11 @@
 """The values of one fixed policy: the solution of v = r + gamma P v.
 
 Sweeps are cheapest where the chain mixes fast. Where it mixes slowly BiCGSTAB takes over, and
-where that fails too, as on long deterministic cycles, a sparse LU factorisation.
+where that stalls too, as on long cycles, SciPy's sparse LU factorisation helps.
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -13,8 +14,11 @@ from dynaq._checks import Floats, Ints
 from dynaq.rl.table import Table
 
 _SLOW_RATE = 0.7  # a sweep that leaves more of the residual than this is slower than BiCGSTAB
-_MAX_SWEEPS = 50
+_FEW_SWEEPS = 50
+_MANY_SWEEPS = 10_000  # still quicker, on a small chain, than importing SciPy
 _MAX_KRYLOV_STEPS = 1000
+
+_Operator = Callable[[Floats], Floats]
 
 
 class Chain:
@@ -27,13 +31,15 @@ class Chain:
         self._rewards = table.rewards[chosen]
         self._gamma = gamma
 
-    def sweep(self, values: Floats, goal: float, slow_rate: float = 1.0) -> tuple[Floats, bool]:
+    def sweep(
+        self, values: Floats, goal: float, slow_rate: float = 1.0, limit: int = _FEW_SWEEPS
+    ) -> tuple[Floats, bool]:
         """Sweep while it pays, and say whether the residual's span has come down to `goal`."""
         span = math.inf
-        for _ in range(_MAX_SWEEPS):
+        for _ in range(limit):
             before, values = values, self._rows.backup(self._rewards, self._gamma, values)
             change = values - before
-            last, span = span, change.max() - change.min()
+            last, span = span, float(change.max() - change.min())
             if span <= goal or span > slow_rate * last:
                 break
         return values, span <= goal
@@ -45,40 +51,66 @@ class Chain:
             return values
         residual = self._rows.backup(self._rewards, self._gamma, values) - values
         correction = self._bicgstab(residual, goal)
-        return values + (self._factorise(residual) if correction is None else correction)
+        if correction is None:
+            if np.ptp(residual) * self._gamma**_MANY_SWEEPS <= goal:
+                return self.sweep(values, goal, math.inf, _MANY_SWEEPS)[0]
+            correction = self._bicgstab(residual, goal, self._inverse(rough=True))
+        if correction is None:
+            correction = self._inverse(rough=False)(residual)
+        return values + correction
 
-    def _bicgstab(self, residual: Floats, goal: float) -> Floats | None:
+    def _bicgstab(
+        self, residual: Floats, goal: float, precondition: _Operator = lambda vector: vector
+    ) -> Floats | None:
         """Solve (I - gamma P) x = residual by van der Vorst's method, or give up."""
-        dot, backup, minus_gamma = core.bellman.dot, self._rows.backup, -self._gamma
+        dot, add_scaled = core.bellman.dot, core.bellman.add_scaled
+
+        def apply(vector: Floats) -> Floats:
+            vector = precondition(vector)
+            return self._rows.backup(vector, -self._gamma, vector)
+
         # The usual shadow vector, the residual itself, breaks down at once on sparse rewards.
         shadow = np.arange(1, len(residual) + 1) * 0.6180339887498949
-        shadow = (shadow * shadow) % 1.0 - 0.5
-        solution = np.zeros(len(residual))
-        direction = residual
+        shadow *= shadow
+        shadow -= np.rint(shadow)
+        solution, residual, direction = np.zeros(len(residual)), residual.copy(), residual.copy()
         rho = dot(shadow, residual)
         for _ in range(_MAX_KRYLOV_STEPS):
-            image = backup(direction, minus_gamma, direction)
+            image = apply(direction)
             alpha = _ratio(rho, dot(shadow, image))
-            halfway = residual - alpha * image
-            halfway_image = backup(halfway, minus_gamma, halfway)
-            omega = _ratio(dot(halfway_image, halfway), dot(halfway_image, halfway_image))
-            solution += alpha * direction + omega * halfway
-            residual = halfway - omega * halfway_image
+            add_scaled(solution, solution, alpha, direction)
+            add_scaled(residual, residual, -alpha, image)
+            echo = apply(residual)
+            omega = _ratio(dot(echo, residual), dot(echo, echo))
+            add_scaled(solution, solution, omega, residual)
+            add_scaled(residual, residual, -omega, echo)
             if residual.max() - residual.min() <= goal:
-                return solution
+                return precondition(solution)
             last_rho, rho = rho, dot(shadow, residual)
             beta = _ratio(rho * alpha, last_rho * omega)
             if beta == 0 or not math.isfinite(beta):
                 break
-            direction = residual + beta * (direction - omega * image)
+            add_scaled(direction, direction, -omega, image)
+            add_scaled(direction, residual, beta, direction)
         return None
 
-    def _factorise(self, residual: Floats) -> Floats:
+    def _inverse(self, rough: bool) -> _Operator:
+        """Multiplies by the inverse of I - gamma P.
+
+        A rough one keeps only the outcomes likelier than not. With one a row at most, its factors
+        stay sparse, where those of a tangled chain would grow dense.
+        """
         from scipy.sparse import identity
         from scipy.sparse.linalg import splu
 
-        system = identity(len(residual)) - self._gamma * self._table.matrix[self.chosen]
-        return splu(system.tocsc()).solve(residual)
+        moves = self._table.matrix[self.chosen]
+        if rough:
+            moves.data[moves.data <= 0.5] = 0.0
+            moves.eliminate_zeros()
+        try:
+            return splu((identity(len(self.chosen)) - self._gamma * moves).tocsc()).solve
+        except RuntimeError:
+            raise ValueError("episodes are too long for floating point; lower gamma") from None
 
 
 def _ratio(top: float, bottom: float) -> float:

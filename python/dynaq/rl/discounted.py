@@ -58,16 +58,14 @@ def _iterate(table: Table, gamma: float, method: str, tol: float) -> tuple[Float
             break
         values = improved
         if method != "value":
-            moved = 1.0 if chain is None else np.count_nonzero(chosen != chain.chosen) / len(chosen)
+            moved = len(chosen) if chain is None else np.count_nonzero(chosen != chain.chosen)
             if moved or chain is None:
                 chain = Chain(table, chosen, gamma)
             # Precision is wasted on a policy that is still moving. But rough evaluations can go
             # round in circles, so setbacks tighten them into policy iteration, which cannot.
             least_span, setbacks = min(least_span, span), setbacks + (span >= least_span)
-            share = (
-                0 if method == "policy" else min(moved, _ROUGHNESS) / 2 ** (setbacks // _PATIENCE)
-            )
-            goal = max(share * span, tol / reach / 2, noise / 4)
+            share = min(moved / len(chosen), _ROUGHNESS) * 0.5 ** (setbacks // _PATIENCE)
+            goal = max(0 if method == "policy" else share * span, tol * (1 - gamma), noise / 4)
             if method == "modified":
                 values, _ = chain.sweep(values, goal)
             else:

@@ -14,7 +14,7 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.sparse.csgraph import breadth_first_order, connected_components
+from scipy.sparse.csgraph import connected_components, dijkstra
 
 from dynaq._checks import Bools, Floats, Ints
 from dynaq.rl.chain import Chain
@@ -48,19 +48,19 @@ def solve_episodic(table: Table) -> tuple[Floats, Ints, float]:
 
 
 def _ends(table: Table) -> Bools:
-    return (table.lengths == 0) & np.isfinite(table.rewards)
+    return np.where(table.lengths == 0, np.isfinite(table.rewards), False)
 
 
-def _edges(table: Table, usable: Bools) -> tuple[Ints, Ints]:
-    """The row and successor of each outcome of the usable rows."""
+def _edges(table: Table, usable: Bools) -> tuple[Ints, Ints, Floats]:
+    """The row, successor and probability of each outcome of the usable rows."""
     rows = np.repeat(np.arange(len(usable)), table.lengths)
     kept = usable[rows]
-    return rows[kept], table.successors[kept].astype(np.int64)
+    return rows[kept], table.successors[kept].astype(np.int64), table.probabilities[kept]
 
 
-def _graph(tails: Ints, heads: Ints, size: int) -> csr_array:
+def _graph(tails: Ints, heads: Ints, weights: Floats, size: int) -> "csr_array":
     ends = tails.astype(np.int32), heads.astype(np.int32)
-    return csr_array((np.ones(len(tails)), ends), shape=(size, size))
+    return csr_array((weights, ends), shape=(size, size))
 
 
 def _free_loops(table: Table) -> tuple[Ints, Bools]:
@@ -69,17 +69,15 @@ def _free_loops(table: Table) -> tuple[Ints, Bools]:
     Also returns the rows that stay within their component.
     """
     roaming = (table.rewards == 0) & (table.lengths > 0)
-    rows, successors = _edges(table, roaming)
     while True:
+        rows, successors, odds = _edges(table, roaming)
         states = table.owners[rows]
-        graph = _graph(states, successors, table.n_states)
+        graph = _graph(states, successors, odds, table.n_states)
         _, group = connected_components(graph, connection="strong")
         leaving = group[states] != group[successors]
         if not leaving.any():
             return group.astype(np.int64), roaming
         roaming[rows[leaving]] = False
-        kept = roaming[rows]
-        rows, successors = rows[kept], successors[kept]
 
 
 def _merge(table: Table, group: Ints, roaming: Bools) -> tuple[Table, Ints]:
@@ -95,16 +93,19 @@ def _merge(table: Table, group: Ints, roaming: Bools) -> tuple[Table, Ints]:
 
 
 def _routes(table: Table, usable: Bools, goals: Bools) -> Ints:
-    """For each state a goal row, or a usable row that may lead nearer to one, or else -1."""
+    """For each state a goal row, or a usable row that leads toward one, or else -1."""
     n_states, n_rows = table.n_states, len(usable)
-    rows, successors = _edges(table, usable)
+    rows, successors, odds = _edges(table, usable)
     # Search backwards through a graph whose nodes are the rows, then the states, then a root.
     root, goal_rows = n_rows + n_states, np.flatnonzero(goals)
     tails = [np.full(len(goal_rows), root), n_rows + successors, np.arange(n_rows)]
     heads = [goal_rows, rows, n_rows + table.owners]
-    graph = _graph(np.concatenate(tails), np.concatenate(heads), root + 1)
-    _, parents = breadth_first_order(graph, root, directed=True, return_predecessors=True)
-    return np.maximum(parents[n_rows:root], -1).astype(np.int64)
+    weights = np.concatenate([np.ones(len(goal_rows)), odds, np.ones(n_rows)])
+    graph = _graph(np.concatenate(tails), np.concatenate(heads), weights, root + 1)
+    # A route of unlikely slips ends too, but after so long that its values cannot be computed.
+    graph.data = 1 / np.maximum(graph.data, 1e-9)
+    _, parents = dijkstra(graph, indices=[root], return_predecessors=True)
+    return np.maximum(parents[0, n_rows:root], -1).astype(np.int64)
 
 
 def _policy_iteration(table: Table, chosen: Ints) -> tuple[Floats, Ints]:

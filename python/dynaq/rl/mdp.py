@@ -97,7 +97,7 @@ class MDP:
         allowed: ArrayLike | None,
     ) -> None:
         if vars(self):
-            self.__setattr__("transitions", None)
+            raise AttributeError("an MDP cannot be changed; build a new one")
         n_states, n_actions = shape
         ends = (
             np.zeros(n_states, bool) if terminal is None else _mask("terminal", terminal, n_states)
@@ -110,8 +110,8 @@ class MDP:
         probabilities = _normalised(rows, probabilities, live)
         per_outcome = rewards[kept] if rewards.ndim == 1 else None
         if per_outcome is not None:
-            rewards = np.bincount(rows, probabilities * per_outcome, live.size).reshape(shape)
-        rewards = np.where(live, rewards, 0.0)
+            rewards = _row_sums(rows, probabilities * per_outcome, live.size)
+        rewards = np.where(live, rewards.reshape(shape), 0.0)
         if not np.isfinite(rewards).all():
             where = _pair(np.argmin(np.isfinite(rewards)), n_actions)
             raise ValueError(
@@ -168,7 +168,7 @@ def _non_zeros(transitions: Any) -> tuple[tuple[int, int], Ints, NDArray[Any], F
     size = table.shape
     if sparse and len(size) == 2 and size[1] and size[0] % size[1] == 0:
         shape = _checked_shape(size[1], size[0] // size[1])
-        entries = table.tocoo()
+        entries = transitions.tocoo()
         rows = _indices("rows of transitions", entries.row, entries.nnz, size[0])
         columns = _indices("columns of transitions", entries.col, entries.nnz, size[1])
         return shape, rows.astype(np.int64), columns, _numbers("transitions", entries.data)
@@ -189,7 +189,7 @@ def _rewards_at(rewards: Any, shape: tuple[int, int], rows: Ints, columns: NDArr
     if table.shape == shape:
         return table
     if table.shape in (flat, (*shape, n_states)):
-        return table.reshape(flat)[rows, columns]
+        return np.asarray(table.reshape(flat)[rows, columns])
     raise ValueError(f"rewards must have shape {shape}, or that of transitions, not {table.shape}")
 
 
@@ -207,7 +207,7 @@ def _live_pairs(terminal: Bools, allowed: Bools | None, n_actions: int) -> Bools
 
 
 def _kept_in_order(rows: Ints, probabilities: Floats, live: Bools) -> Ints | slice:
-    """Select the outcomes that can happen, by row. Tidy input gets a slice, which copies nothing."""
+    """Select the possible outcomes, by row. Tidy input gets a slice, which copies nothing."""
     possible = probabilities != 0
     if not live.all():
         possible &= live.ravel()[rows]
@@ -226,7 +226,7 @@ def _normalised(rows: Ints, probabilities: Floats, live: Bools) -> Floats:
         raise ValueError(
             f"probabilities must be from 0 to 1, but {where} has {probabilities[first]}"
         )
-    totals = np.bincount(rows, probabilities, live.size)
+    totals = _row_sums(rows, probabilities, live.size)
     gaps = np.abs(totals - live.ravel())
     if gaps.max() > _SUM_TOLERANCE:
         row = np.argmax(gaps > _SUM_TOLERANCE)
@@ -237,6 +237,10 @@ def _normalised(rows: Ints, probabilities: Floats, live: Bools) -> Floats:
     # Rows that are off by no more than the sum's own rounding keep their bits.
     off = gaps > _SUM_ROUNDING * np.sqrt(np.bincount(rows, minlength=live.size))
     return probabilities / np.where(off, totals, 1.0)[rows] if off.any() else probabilities
+
+
+def _row_sums(rows: Ints, terms: Floats, n_rows: int) -> Floats:
+    return np.asarray(np.bincount(rows, terms, n_rows), np.float64)
 
 
 def _start_distribution(start: ArrayLike, n_states: int) -> Floats:

@@ -1,9 +1,10 @@
 """Exact solutions of an MDP: the best policy, and the worth of a given one (docs/solving.md)."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from dynaq._checks import Floats, Ints, one_of, positive_number, real_number, whole_number
 from dynaq.rl.discounted import solve_discounted
@@ -134,7 +135,7 @@ def _following(mdp: MDP, policy: ArrayLike) -> MDP:
     )
 
 
-def _action_weights(mdp: MDP, policy: np.ndarray) -> Floats:
+def _action_weights(mdp: MDP, policy: NDArray[Any]) -> Floats:
     """The probability of each action in each state; all zero in terminal states."""
     shape, live = mdp.rewards.shape, ~mdp.terminal[:, None]
     if policy.shape == shape[:1] and policy.dtype.kind in "iuf":

@@ -1,5 +1,6 @@
 """The form in which the exact solvers see a decision problem."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
@@ -61,9 +62,9 @@ class Table:
 
     @cached_property
     def rounding(self) -> float:
-        """A bound on a backup's rounding error and a row sum's distance from 1, per unit of value."""
+        """Bounds a backup's rounding and a row sum's distance from 1, per unit of value."""
         longest = int(self.lengths.max())
-        return EPSILON * (longest + 5 * (longest - 1 if longest else 0) ** 0.5 + 2)  # type: ignore[no-any-return]
+        return EPSILON * (longest + 2 + 5 * math.sqrt(max(longest - 1, 0)))
 
     @cached_property
     def matrix(self) -> "csr_array":
