@@ -17,8 +17,7 @@ _NUMBER_KINDS = ("floating", "integer", "mixed-integer-float", "decimal", "empty
 def as_bars(data: "pd.DataFrame | pd.Series[Any]") -> pd.DataFrame:
     """Float64 `close`, with `open`, `high`, `low` and `volume` where known, and any other columns.
 
-    An adjusted close becomes `close`. Rows whose close is NaN stay. Clean bars are not copied, so
-    the result must not be written to.
+    An adjusted close becomes `close`. Rows whose close is NaN stay. Clean bars are not copied.
     """
     if isinstance(data, pd.Series):
         data = data.to_frame("close")
@@ -28,24 +27,29 @@ def as_bars(data: "pd.DataFrame | pd.Series[Any]") -> pd.DataFrame:
             "read_prices makes one from a file"
         )
     times = as_times(data.index)
-    fields: dict[str, Floats] = {}
-    others: dict[Hashable, Any] = {}
+    if times is not data.index:
+        data = data.set_axis(times)
+    given: dict[str, pd.Series[Any]] = {}
+    others: dict[Hashable, pd.Series[Any]] = {}
     for name, (_, column) in zip(_column_names(data.columns), data.items(), strict=True):
         key = name_key(name)
         key = "adjclose" if key in ADJUSTED_CLOSE_KEYS else key
-        if key in fields or name in others:
+        if key in given or name in others:
             raise ValueError(f"bars has two columns named {name!r}: keep one")
         if key in FIELDS or key == "adjclose":
-            fields[key] = _finite_floats(column, name)
+            given[key] = _finite_floats(column, name)
         else:
-            others[name] = column.array
-    if "adjclose" not in fields and "close" not in fields:
+            others[name] = column
+    if "adjclose" not in given and "close" not in given:
         raise ValueError(
             f"bars needs a 'close' column, but has {listed(data.columns)}: "
             "rename one, or pass it as a Series"
         )
-    _forget_zeros(fields)
-    _adjust(fields)
+    arrays = {name: column.to_numpy() for name, column in given.items()}
+    changed = _zeros_forgotten(arrays)
+    changed |= _adjusted(arrays | changed)
+    # Untouched columns stay Series, so that pandas copies them if they are ever written to.
+    fields: dict[str, Any] = {**given, **changed}
     ordered = {name: fields[name] for name in FIELDS if name in fields}
     bars = pd.DataFrame({**ordered, **others}, index=times, copy=False)
     bars.attrs.update(data.attrs)
@@ -110,52 +114,52 @@ def _column_names(columns: "pd.Index[Any]") -> list[Hashable]:
     return list(names)
 
 
-def _finite_floats(column: "pd.Series[Any]", name: Hashable) -> Floats:
-    if column.dtype == np.float64:
-        values = column.to_numpy()
-    elif pd.api.types.infer_dtype(column) in _NUMBER_KINDS:
-        values = column.to_numpy(np.float64, na_value=np.nan)
-    else:
-        raise ValueError(
-            f"the column {name!r} must hold numbers, not {pd.api.types.infer_dtype(column)} "
-            "values: read_prices turns text into numbers"
-        )
-    infinite = np.isinf(values)
+def _finite_floats(column: "pd.Series[Any]", name: Hashable) -> "pd.Series[float]":
+    if column.dtype != np.float64:
+        kind = pd.api.types.infer_dtype(column)
+        if kind not in _NUMBER_KINDS:
+            raise ValueError(
+                f"the column {name!r} must hold numbers, not {kind} values: "
+                "read_prices turns text into numbers"
+            )
+        column = pd.Series(column.to_numpy(np.float64, na_value=np.nan), column.index)
+    infinite = np.isinf(column.to_numpy())
     if infinite.any():
-        time = stamp(pd.Timestamp(str(column.index[infinite.argmax()])))
+        time = stamp(pd.DatetimeIndex(column.index)[int(infinite.argmax())])
         raise ValueError(f"the column {name!r} is infinite at {time}: correct it, or make it NaN")
-    return values
+    return column
 
 
-def _forget_zeros(fields: dict[str, Floats]) -> None:
+def _zeros_forgotten(fields: dict[str, Floats]) -> dict[str, Floats]:
     """Vendors write 0 for a price they do not know. It is real only in a series that gets there."""
     close = fields["close" if "close" in fields else "adjclose"]
+    changed = {}
     for name in fields.keys() & {"open", "high", "low"}:
         zero = fields[name] == 0
         if zero.any() and not (close < 0).any():
-            fields[name] = np.where(zero & (close != 0), np.nan, fields[name])
+            changed[name] = np.where(zero & (close != 0), np.nan, fields[name])
+    return changed
 
 
-def _adjust(fields: dict[str, Floats]) -> None:
-    """Make the adjusted close the close, and scale the other prices with it."""
-    adjusted, raw = fields.pop("adjclose", None), fields.get("close")
+def _adjusted(fields: dict[str, Floats]) -> dict[str, Floats]:
+    """The adjusted close as the close, and the other prices scaled with it."""
+    adjusted, raw = fields.get("adjclose"), fields.get("close")
     if adjusted is None or (raw is not None and np.isnan(adjusted).all()):
-        return
-    fields["close"] = adjusted
+        return {}
+    scaled = {"close": adjusted.copy()}
     if raw is None:
-        return
-    with np.errstate(divide="ignore", invalid="ignore"):
-        factor = np.where(adjusted == raw, 1.0, adjusted / np.where(raw == 0, np.nan, raw))
-    raw_open = fields.get("open")
+        return scaled
+    factor = np.where(adjusted == raw, 1.0, adjusted / np.where(raw == 0, np.nan, raw))
     for name in fields.keys() & {"open", "high", "low"}:
-        fields[name] = np.where(fields[name] == raw, adjusted, fields[name] * factor)
-    if raw_open is not None:
+        scaled[name] = np.where(fields[name] == raw, adjusted, fields[name] * factor)
+    if "open" in fields:
         # The ledger knows a stale open by exact equality, which rounded adjusted closes would undo.
-        stale = (raw_open == _previous(raw)) & ~np.isnan(adjusted)
-        fields["open"] = np.where(stale, _previous(adjusted), fields["open"])
+        stale = (fields["open"] == _previous(raw)) & ~np.isnan(adjusted)
+        scaled["open"] = np.where(stale, _previous(adjusted), scaled["open"])
         for name, widen in (("high", np.maximum), ("low", np.minimum)):
-            if name in fields:
-                fields[name] = np.where(stale, widen(fields[name], fields["open"]), fields[name])
+            if name in scaled:
+                scaled[name] = np.where(stale, widen(scaled[name], scaled["open"]), scaled[name])
+    return scaled
 
 
 def _previous(closes: Floats) -> Floats:

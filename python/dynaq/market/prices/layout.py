@@ -48,12 +48,13 @@ def find_layout(rows: Rows) -> Layout:
         header = _likeliest_header(rows[:start], width)
     if header is None:
         return Layout(start, max(map(len, rows[start:])), None, None)
-    names = rows[header][: _width(rows[header])]
+    names = rows[header]
     if min(widths, default=0) == len(names) + 1 and looks_like_time(rows[start][0]):
         names = names if "time" in map(role_of, names) else ["", *names]  # R names no row labels
+    named = max(len(names), *map(_width, rows[header:start]))
     padding = [""] * (max(map(len, rows[header:])) - len(names))
     names, symbols = _with_symbols(names + padding, rows[:header][-1:], rows[header + 1 : start])
-    _refuse_overflow(rows, start, max(_width(names), _width(symbols or [])))
+    _refuse_overflow(rows, start, named)
     return Layout(start, len(names), names, symbols)
 
 

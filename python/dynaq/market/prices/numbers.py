@@ -53,6 +53,7 @@ def read_numbers(column: Column, mark: str) -> tuple[Floats, Bools]:
     """The values, and which cells hold something else. Those and missing ones are NaN."""
     if column.dtype == np.float64:
         values = column.to_numpy()
+        values.flags.writeable = True  # the table is the reader's own, and the bars are the user's
     elif column.dtype.kind in "iuf":
         values = column.to_numpy(np.float64, na_value=np.nan)
     else:

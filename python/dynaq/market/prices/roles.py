@@ -13,7 +13,7 @@ from dynaq.market.bars import listed, name_key
 from dynaq.market.prices.names import LAST_RANK, PRICE_ROLES, ranked_role, role_of, split_symbol
 from dynaq.market.prices.numbers import MISSING, is_number, read_numbers
 from dynaq.market.prices.table import Column, Table, sample
-from dynaq.market.prices.times import cell_text, holds_clocks, holds_times
+from dynaq.market.prices.times import cell_text, holds_clocks, holds_day_numbers, holds_times
 
 Roles: TypeAlias = dict[str, int]  # a role, and the position of its column
 
@@ -148,6 +148,8 @@ def _time_column(table: Table, free: list[int]) -> int:
         )
         if not may_be_a_count and holds_times(column):
             return at
+    if free and table.name(free[0]) == "column_0" and holds_day_numbers(table.cells[0]):
+        return 0
     if named := [at for at in named if not holds_clocks(table.cells[at])]:
         return named[0]
     raise unclear(table, "time")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,9 @@ from dynaq.market.prices.numbers import decimal_mark, read_numbers
 from dynaq.market.prices.table import Table, sample
 from dynaq.market.prices.times import cell_text, read_clocks, read_times
 
+# Most files have no row to drop, and a slice picks their rows without copying them.
+Rows: TypeAlias = Ints | slice
+_ALL, _REVERSED = slice(None), slice(None, None, -1)
 _CLOSES = ("adj_close", "close")
 
 
@@ -54,10 +58,13 @@ class PriceTable:
             )
         if self._symbols == [""]:
             return self._pick_beside_a_close(str(symbol), file_name)
-        for form in (str, str.casefold, name_key):
-            matches = [known for known in self._symbols if form(known) == form(str(symbol))]
-            if len(matches) == 1:
-                return matches[0]
+        alike = [known for known in self._symbols if name_key(known) == name_key(symbol)]
+        if len(alike) == 1:
+            return alike[0]
+        if symbol in alike:
+            others = listed(known for known in alike if known != symbol)
+            self.doubts.append(f"{others} was taken for another symbol than {symbol!r}")
+            return symbol
         raise ValueError(f"it has no symbol {symbol!r}: pick one of {listed(self._symbols, 30)}")
 
     def priced_symbols(self) -> list[str]:
@@ -73,17 +80,14 @@ class PriceTable:
         own = self._roles(symbol)
         if closes_only:  # the volume helps to tell a split from a crash
             own = {role: at for role, at in own.items() if role in (*_CLOSES, "volume")}
-        rows = self._rows[symbol] if len(self._rows) > 1 else np.arange(len(self._times))
-        rows, dropped = self._priced_rows(rows, own)
-        rows, dropped["repeated"] = self._in_order(rows, own)
-        columns = own if closes_only else own | self._features(symbol, own)
+        rows, dropped = self._priced_rows(symbol, own)
         for role in own.keys() - set(_CLOSES):
             self._doubt_words(rows, own[role])
-        # A slice copies nothing, and most files have no row to drop or to move.
-        whole = len(rows) == len(self._times) and bool((rows[1:] > rows[:-1]).all())
-        chosen = slice(None) if whole else rows
-        values = {name: self._values(at)[0][chosen] for name, at in columns.items()}
-        bars = as_bars(pd.DataFrame(values, self._times[chosen].rename("time"), copy=False)).copy()
+        order, dropped["repeated"] = self._in_order(rows, own)
+        columns = own if closes_only else own | self._features(symbol, own)
+        values = {name: np.ascontiguousarray(self._values(at)[0][order]) for name, at in columns.items()}
+        times = pd.DatetimeIndex(self._times[order], name="time", copy=order is not _ALL)
+        bars = as_bars(pd.DataFrame(values, times, copy=False))
         column = self._table.name(_price_column(own))
         subject = repr(column) if symbol in ("", column) else f"{symbol} {column!r}"
         bars.attrs["summary"] = audit.describe(bars, subject, dropped)
@@ -104,6 +108,8 @@ class PriceTable:
             return {}
         # Spreadsheets may name a symbol only on its first row.
         codes, labels = pd.factorize(self._table.cells[self._keys["symbol"]].ffill().bfill())
+        if len(labels) == 1:
+            return {cell_text(labels[0]): np.arange(len(codes))}
         merged, symbols = pd.factorize(pd.Index([cell_text(label) for label in labels]))
         groups = pd.Series(codes).groupby(merged[codes]).indices
         found = {symbols[code]: np.asarray(groups[code], np.int64) for code in range(len(symbols))}
@@ -163,8 +169,16 @@ class PriceTable:
             )
         return mark
 
-    def _priced_rows(self, rows: Ints, own: roles.Roles) -> tuple[Ints, dict[str, int]]:
+    def _priced_rows(self, symbol: str, own: roles.Roles) -> tuple[Rows, dict[str, int]]:
         """The rows that have a time and a close, and how many others there were of each kind."""
+        if len(self._rows) > 1:
+            rows = self._rows[symbol]
+        elif self._timeless.any() or any(
+            np.isnan(self._values(own[role])[0]).any() for role in _CLOSES if role in own
+        ):
+            rows = np.arange(len(self._times))
+        else:
+            return _ALL, {}
         timeless = self._timeless[rows]
         for column in (own[role] for role in _CLOSES if role in own):
             words = rows[self._values(column)[1][rows] & ~timeless]
@@ -173,7 +187,7 @@ class PriceTable:
                     f"{self._table.quote(words[0], column)}, which is not a price: "
                     "correct it, or leave the cell empty"
                 )
-        priced = ~np.isnan(self._values(_price_column(own))[0])[rows]
+        priced = ~np.isnan(self._values(_price_column(own))[0][rows])
         self._refuse_lost_prices(rows[priced & timeless], last_timed=rows[~timeless][-1])
         kept = rows[priced & ~timeless]
         if not len(kept):
@@ -206,13 +220,15 @@ class PriceTable:
             "or check dayfirst and columns (--dayfirst, --monthfirst, --columns)"
         )
 
-    def _in_order(self, rows: Ints, own: roles.Roles) -> tuple[Ints, int]:
+    def _in_order(self, rows: Rows, own: roles.Roles) -> tuple[Rows, int]:
         """One row for each time, the oldest first, and how many repeats were merged."""
         ticks = self._times.view(np.int64)[rows]
         if (ticks[1:] > ticks[:-1]).all():
             return rows, 0
+        if (ticks[1:] < ticks[:-1]).all():
+            return (_REVERSED if isinstance(rows, slice) else rows[::-1]), 0
         order = np.argsort(ticks, kind="stable")
-        rows, ticks = rows[order], ticks[order]
+        rows, ticks = (order if isinstance(rows, slice) else rows[order]), ticks[order]
         repeats = np.flatnonzero(ticks[1:] == ticks[:-1])
         if len(repeats):
             self._check_repeats(rows[repeats], rows[repeats + 1], own)
@@ -240,9 +256,10 @@ class PriceTable:
             self.doubts.append(f"{conflict}: the first was kept")
             return
 
-    def _doubt_words(self, rows: Ints, column: int) -> None:
+    def _doubt_words(self, rows: Rows, column: int) -> None:
         stray = self._values(column)[1]
-        if stray.any() and len(words := rows[stray[rows]]):
+        if stray[rows].any():
+            words = np.flatnonzero(stray) if isinstance(rows, slice) else rows[stray[rows]]
             place = self._table.quote(words[0], column)
             more = f", as were {len(words) - 1:,} more" if len(words) > 1 else ""
             self.doubts.append(f"{place}, which is not a number: it was read as missing{more}")

@@ -5,7 +5,7 @@ import io
 import os
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from pathlib import Path
@@ -15,6 +15,7 @@ from zipfile import BadZipFile, ZipFile
 import pandas as pd
 
 from dynaq._checks import require_extra
+from dynaq.market.prices.formats import time_format
 from dynaq.market.prices.layout import HEAD_ROWS, Layout, find_layout, split_rows, too_many_cells
 from dynaq.market.prices.names import role_of
 from dynaq.market.prices.numbers import MISSING, PLAIN, decimal_mark
@@ -31,8 +32,8 @@ _HEAD_LETTERS = 2**20
 _UNPACKERS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
 _TEXT: dict[str, Any] = {"encoding": "utf-8-sig", "errors": "replace", "newline": ""}
 _WEB_PAGE = re.compile(r"\s*<(!doctype|html|head|body|\?xml|!--)", re.IGNORECASE)
-# Before 3.1, pandas by default gets the last bit of a number with many digits wrong.
-_INEXACT_FLOATS = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
+# From 3.1, pandas reads every float exactly, and ISO times without making a string of each.
+_NEW_PARSER = tuple(map(int, pd.__version__.split(".")[:2])) >= (3, 1)
 
 
 def source_name(source: Source) -> str:
@@ -140,7 +141,7 @@ def _from_frame(frame: pd.DataFrame) -> Table:
         columns = [level.array for level in levels] + columns
         names = ["" if level.name is None else str(level.name) for level in levels] + names
         symbols = symbols and [""] * len(levels) + symbols
-    cells = pd.DataFrame(dict(enumerate(columns)), copy=False)
+    cells = pd.DataFrame(dict(enumerate(columns)))
     headerless = list(frame.columns) == list(range(frame.shape[1])) and len(names) > 2
     return _with_decimal(Table(cells, None if headerless else names, symbols))
 
@@ -231,21 +232,23 @@ def _read_body(
         "decimal": mark,
         "nrows": MAX_CELLS // layout.width + 1,
     }
-    if _INEXACT_FLOATS and any(
-        len(cell) > 15 or "e" in cell.lower() for at in plain for cell in cells[at]
-    ):
+    iso = [at for at in columns if cells[at] and time_format(cells[at][0]) == "ISO8601"]
+    if _NEW_PARSER:
+        options |= {"parse_dates": iso, "date_format": "ISO8601"}
+    elif any(len(cell) > 15 or "e" in cell.lower() for at in plain for cell in cells[at]):
         options["float_precision"] = "round_trip"
+    texts = {at: str for at in columns if at not in options.get("parse_dates", ())}
     try:
-        return _read_csv(text, dict.fromkeys(columns, str) | dict.fromkeys(plain, float), options)
+        return _read_csv(text, texts | dict.fromkeys(plain, float), options)
     except _NotPlain:
-        return _read_csv(text, str, options)
+        return _read_csv(text, texts, options)
 
 
 class _NotPlain(Exception):
     """A column that began with plain numbers holds something else further down."""
 
 
-def _read_csv(text: IO[str], dtype: Any, options: dict[str, Any]) -> pd.DataFrame:
+def _read_csv(text: IO[str], dtype: Mapping[int, type], options: dict[str, Any]) -> pd.DataFrame:
     text.seek(0)
     try:
         cells: pd.DataFrame = pd.read_csv(text, dtype=dtype, **options)
@@ -255,7 +258,7 @@ def _read_csv(text: IO[str], dtype: Any, options: dict[str, Any]) -> pd.DataFram
             raise ValueError(too_many_cells(line, found, expected)) from error
         raise ValueError(f"it is not a whole CSV file ({str(error).strip()})") from error
     except ValueError as error:
-        if dtype is str:
+        if float not in dtype.values():
             raise
         raise _NotPlain from error
     _check_size(0, *cells.shape)

@@ -13,6 +13,7 @@ from dynaq.market.prices.table import Column, sample, spread
 
 _MOST_FORMATS = 8  # in one column
 _EPOCH_UNITS = np.array([1e11, 1e14, 1e17])  # where ms, us and ns take over from seconds
+_DAY_NUMBERS = (10_000, 80_000)
 _SPREADSHEET_DAY_OF_1970 = 25_569
 # Offsets that change with the season are matched to one of these, to keep the local clock.
 _SEASONAL_ZONES = (
@@ -32,7 +33,7 @@ _SEASONAL_ZONES = (
 def read_times(column: Column, dayfirst: bool | None) -> pd.DatetimeIndex:
     """NaT where a cell is no time."""
     if column.dtype.kind == "M":
-        return pd.DatetimeIndex(column)
+        return pd.DatetimeIndex(column, copy=False)
     if column.dtype.kind in "iuf" or _is_counted(sample(column)):
         return _from_numbers(read_numbers(column, ".")[0])
     text = column if pd.api.types.infer_dtype(column) == "string" else column.map(str, "ignore")
@@ -64,6 +65,14 @@ def holds_times(column: Column) -> bool:
     return 2 * sum(map(looks_like_time, cells)) > len(cells)
 
 
+def holds_day_numbers(column: Column) -> bool:
+    """Whether a column could hold a spreadsheet's dates, which count days from 1900."""
+    values = sample(column)
+    if column.dtype.kind not in "iuf" or not values.between(*_DAY_NUMBERS).all():
+        return False
+    return len(values) > 9 and (values.is_monotonic_increasing or values.is_monotonic_decreasing)
+
+
 def holds_clocks(column: Column) -> bool:
     cells = [cell_text(cell) for cell in sample(column, 20)]
     return 2 * sum(map(is_clock, cells)) > len(cells)
@@ -90,7 +99,7 @@ def _from_numbers(values: NDArray[np.float64]) -> pd.DatetimeIndex:
         form = "%Y%m%d%H%M%S"[: width - 2]
         if width <= 8 or _from_digits(known, form, width).notna().all():
             return _from_digits(values, form, width)
-    if 10_000 < typical < 80_000:
+    if _DAY_NUMBERS[0] < typical < _DAY_NUMBERS[1]:
         return _from_counts(np.round((values - _SPREADSHEET_DAY_OF_1970) * 86_400), 1e6)
     if typical < 1e8:  # row numbers, or dates such as 240102 that have several readings
         return _from_counts(np.full(len(values), np.nan), 1e6)
@@ -115,10 +124,12 @@ def _from_epochs(values: NDArray[np.float64]) -> pd.DatetimeIndex:
 
 
 def _from_counts(counts: NDArray[np.float64], micros_each: Any) -> pd.DatetimeIndex:
-    micros = counts * micros_each
-    np.round(micros, out=micros)
-    micros[~(np.abs(micros) < 9e15)] = np.iinfo(np.int64).min  # which is NaT
-    return pd.DatetimeIndex(micros.astype(np.int64).view("M8[us]"), copy=False)
+    ticks = np.empty(len(counts), np.int64)
+    with np.errstate(invalid="ignore", over="ignore"):
+        micros = counts * micros_each
+        np.rint(micros, out=ticks, casting="unsafe")
+    ticks[~((micros > -9e15) & (micros < 9e15))] = np.iinfo(np.int64).min  # which is NaT
+    return pd.DatetimeIndex(ticks.view("M8[us]"), copy=False)
 
 
 def _from_text(text: Column, dayfirst: bool) -> pd.DatetimeIndex:
