@@ -5,7 +5,10 @@ import warnings
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-_MODULES = ("qcore", "bellman", "ledger", "runtime")
+if TYPE_CHECKING:
+    from dynaq import _bellman, _ledger, _qcore, _replay, _runtime
+
+_MODULES = ("qcore", "bellman", "ledger", "replay", "runtime")
 _PACKAGES = {"compiled": "dynaq", "python": "dynaq._fallback"}
 
 
@@ -15,17 +18,16 @@ class _Core:
     name: str
 
     if TYPE_CHECKING:
-        from dynaq import _bellman as bellman
-        from dynaq import _ledger as ledger
-        from dynaq import _qcore as qcore
-        from dynaq import _runtime as runtime
+        bellman = _bellman
+        ledger = _ledger
+        qcore = _qcore
+        replay = _replay
+        runtime = _runtime
 
     def use(self, name: str) -> None:
         """Switch backend, wholly or not at all. Objects made earlier keep their kernels."""
-        self.name = name
-
-    def __getattr__(self, module):  # DEV
-        return import_module(f"{_PACKAGES[self.name]}._{module}")
+        modules = {module: import_module(f"{_PACKAGES[name]}._{module}") for module in _MODULES}
+        vars(self).update(modules, name=name)
 
 
 def _pick() -> _Core:
