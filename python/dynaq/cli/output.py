@@ -4,29 +4,39 @@ import json
 import math
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
+
+from dynaq.report.evidence import aligned, printable
 
 
 def say(text: str = "") -> None:
-    print(_printable(text))
+    print(printable(text))
 
 
 def note(text: str) -> None:
-    print(_printable(text), file=sys.stderr)
+    print(printable(text), file=sys.stderr)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     """The first column reads as labels, the others as numbers."""
-    lines = [[_printable(cell) for cell in line] for line in (header, *rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    for label, *cells in lines:
-        numbers = (cell.rjust(width) for cell, width in zip(cells, widths[1:], strict=True))
-        print("   ".join([label.ljust(widths[0]), *numbers]).rstrip())
+    print(aligned(header, rows))
 
 
 def print_json(content: Mapping[str, Any]) -> None:
     """One strict JSON object, in which NaN and infinity are null."""
     print(json.dumps(_plain(content), indent=2, allow_nan=False))
+
+
+def check_destinations(paths: Iterable[Path | None], sources: Iterable[Path] = ()) -> None:
+    """Refuse, before any long work, a file that cannot be written or would replace another."""
+    taken = {source.resolve() for source in sources}
+    for path in filter(None, paths):
+        if path.resolve() in taken:
+            raise ValueError(f"{path} is named twice, and would be overwritten; use another name")
+        if path.is_dir() or not path.resolve().parent.is_dir():
+            raise ValueError(f"cannot write {path}: name a file in a folder that exists")
+        taken.add(path.resolve())
 
 
 def _plain(value: Any) -> Any:
@@ -39,8 +49,3 @@ def _plain(value: Any) -> Any:
     if isinstance(value, float):
         return value if math.isfinite(value) else None
     return value.isoformat() if hasattr(value, "isoformat") else value
-
-
-def _printable(text: str) -> str:
-    """A name from a file must not break the line or send escape codes to the terminal."""
-    return "".join(letter if letter.isprintable() else " " for letter in text)

@@ -1,0 +1,1 @@
+from dynaq._fallback._ledger import Book as Book

@@ -1,0 +1,87 @@
+"""A backtest's figures, put into sentences and tables."""
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from dynaq._checks import Floats
+from dynaq.market.bars import stamp
+from dynaq.market.terms import Terms
+from dynaq.report.evidence import Evidence, Table, money, percent
+
+if TYPE_CHECKING:
+    from dynaq.market.result import Result
+
+_CHARGES = {
+    "bps": "{:g} bps",
+    "per_order": "{:g} an order",
+    "per_unit": "{:g} a unit",
+    "impact": "{:g} per unit squared",
+    "borrow": "{:.2%} a year to borrow",
+}
+
+
+def evidence(result: "Result", targets: Floats) -> Evidence:
+    times = result.equity.index
+    headline = (
+        f"After costs, these targets returned {percent(result.stats['total_return'])}, and "
+        f"buy-and-hold {percent(result.buy_and_hold.stats['total_return'])}."
+    )
+    span = f"Tested on {len(times):,} bars from {stamp(times[0])} to {stamp(times[-1])}"
+    remarks = [*_plain_facts(result, targets), f"{span}, {describe_terms(result.terms)}."]
+    return Evidence(headline, remarks, [_performance(result), _checks(result)])
+
+
+def describe_terms(terms: Terms) -> str:
+    amounts = {name: getattr(terms.costs, name) for name in _CHARGES}
+    charges = [_CHARGES[name].format(amount) for name, amount in amounts.items() if amount]
+    return (
+        f"filling {'on the next bar' if terms.lag else 'at the deciding close'}, "
+        f"sized in {'shares of equity' if terms.fractional else 'units'} "
+        f"from {terms.cash:,.10g}, paying {' and '.join(charges) or 'no costs'}"
+    )
+
+
+def _plain_facts(result: "Result", targets: Floats) -> list[str]:
+    facts = []
+    if result.ruined_at is not None:
+        facts.append(f"Ruined: equity fell to zero on {stamp(result.ruined_at)}, ending the run.")
+    if result.stats["n_trades"] == 0:
+        return ["The policy never trades."]
+    held = targets[int(targets.any(axis=1).argmax()) : len(targets) - result.terms.lag]
+    if (held == held[0]).all() and np.all(held[0] >= 0):
+        facts.append("The policy is just buy-and-hold: it buys once and never changes its mind.")
+    elif (held == held[0]).all() and np.all(held[0] <= 0):
+        facts.append("The policy only sells short once, and never changes its mind.")
+    return facts
+
+
+def _performance(result: "Result") -> Table:
+    labels = ("Total return", "Profit", "Sharpe ratio", "Volatility", "Max drawdown", "Trades")
+    columns = [
+        (
+            percent(stats["total_return"]),
+            money(stats["final_equity"] - result.terms.cash),
+            f"{stats['sharpe']:.2f}",
+            percent(stats["volatility"], sign=""),
+            percent(stats["max_drawdown"]),
+            f"{stats['n_trades']:,.0f}",
+        )
+        for stats in (result.stats, result.buy_and_hold.stats)
+    ]
+    rows = list(zip(labels, *columns, strict=True))
+    return Table("After costs", ("", "Strategy", "Buy-and-hold"), rows)
+
+
+def _checks(result: "Result") -> Table:
+    low, high = result.sharpe_interval
+    bps, later = result.break_even_bps, result.one_bar_later.stats
+    unusual = "no trades" if math.isnan(bps) else {0: "loses at 0 bps", math.inf: "none"}.get(bps)
+    rows = [
+        ("Sharpe ratio, 95% interval", f"{low:.2f} to {high:.2f}"),
+        ("Break-even cost", unusual or f"{bps:,.{1 if bps > 1 else 3}f} bps"),
+        ("Sharpe ratio, filled one bar later", f"{later['sharpe']:.2f}"),
+        ("Total return, filled one bar later", percent(later["total_return"])),
+    ]
+    return Table("Checks", ("", ""), rows)

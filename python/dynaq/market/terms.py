@@ -1,0 +1,71 @@
+"""When trades fill, how they are sized and what they cost: one answer for learning and ledger."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from dynaq._checks import Floats, one_of, positive_number
+from dynaq.market.bars import stamp
+from dynaq.market.costs import DEFAULT_COSTS, Costs, as_costs
+
+
+@dataclass(frozen=True)
+class Terms:
+    costs: Costs = DEFAULT_COSTS
+    fill: str = "next"
+    sizing: str = "fraction"
+    cash: float = 100_000.0
+
+    def __post_init__(self) -> None:
+        as_costs(self.costs)
+        one_of("fill", self.fill, ("next", "close"))
+        one_of("sizing", self.sizing, ("fraction", "units"))
+        object.__setattr__(self, "cash", positive_number("cash", self.cash))
+
+    @property
+    def lag(self) -> int:
+        """Bars from a decision to its fill."""
+        return 1 if self.fill == "next" else 0
+
+    @property
+    def fractional(self) -> bool:
+        return self.sizing == "fraction"
+
+    def check_prices(self, prices: Floats, times: "pd.Index[pd.Timestamp]") -> None:
+        if self.fractional and np.fmin.reduce(prices, axis=None, initial=np.inf) <= 0:
+            place = tuple(np.argwhere(prices <= 0)[0])
+            raise ValueError(
+                f"the price is {prices[place]:g} on {stamp(times[place[0]])}, and a share of "
+                'equity needs prices above zero; use sizing="units" (--sizing units)'
+            )
+
+    def fill_prices(self, bars: pd.DataFrame) -> Floats:
+        """The price at which an order fills during each bar; NaN where the bar has none."""
+        closes: Floats = bars["close"].to_numpy()
+        self.check_prices(closes, bars.index)
+        if self.fill == "close" or "open" not in bars:
+            return closes
+        opens: Floats = bars["open"].to_numpy()
+        self.check_prices(opens, bars.index)
+        known = bars["close"].ffill().to_numpy() if np.isnan(closes).any() else closes
+        unusable = np.isnan(opens)
+        unusable[1:] |= opens[1:] == known[:-1]  # the very price that gave the signal
+        return np.where(unusable, closes, opens) if unusable.any() else opens
+
+    def moves(self, fills: Floats) -> Floats:
+        """What a target of 1, decided on each bar, gains from its fill to the next bar's.
+
+        The last `lag + 1` bars have no entry, since their gain is not known yet.
+        """
+        prices = fills[self.lag :]
+        return np.diff(prices) / prices[:-1] if self.fractional else np.diff(prices)
+
+    def charge(self, held: ArrayLike, wanted: ArrayLike, price: Floats, periods: float) -> Floats:
+        """The cost of going from `held` to `wanted` and keeping that for a bar, in the units of
+        `moves`. Arrays broadcast."""
+        units, money = (self.cash / price, self.cash) if self.fractional else (1.0, 1.0)
+        trading = self.costs.of(np.subtract(wanted, held) * units, price)
+        short = np.maximum(np.negative(wanted), 0.0) * np.abs(units * price)
+        return np.asarray((trading + self.costs.borrow / periods * short) / money)

@@ -1,0 +1,127 @@
+"""The ledger's loop: targets become trades, cash and equity. Callers check shapes and values."""
+
+from libc.math cimport NAN, fabs, isnan
+
+cdef double DRIFT = 0.25  # the share of its target by which an exposure may stray
+
+
+cdef struct Account:  # one symbol's
+    double units
+    double mark  # the last known price
+    double filled  # the target that `units` carries out; NaN while a reset is due
+
+
+cdef class Book:
+    """Arrays are (bars, symbols), with NaN for a missing price. A trade is logged as a row of
+    bar, symbol, units, price, cost and equity before it."""
+
+    cdef const double[:, ::1] closes, fills, targets
+    cdef double[:, ::1] accounts  # rows of Account
+    cdef double[::1] equity
+    cdef double rate, per_unit, per_order, impact, borrow
+    cdef Py_ssize_t lag  # bars from a decision to its fill
+    cdef bint fraction
+    cdef double cash
+    cdef readonly Py_ssize_t bar  # the next bar to run
+    cdef readonly bint ruined
+
+    def __init__(self, closes, fills, targets, accounts, equity, charges, lag, fraction, cash):
+        self.closes, self.fills, self.targets = closes, fills, targets
+        self.accounts, self.equity = accounts, equity
+        self.rate, self.per_unit, self.per_order, self.impact, self.borrow = charges
+        self.lag, self.fraction, self.cash = lag, fraction, cash
+
+    def run(self, Py_ssize_t stop, double[:, ::1] log):
+        """Run up to bar `stop`, or until ruin or a full log. Return the number of trades."""
+        cdef Account *accounts = <Account *> &self.accounts[0, 0]
+        cdef Account only = accounts[0]
+        cdef Py_ssize_t n_trades
+        with nogil:
+            if self.closes.shape[1] == 1:  # a constant count keeps the account in registers
+                n_trades = _run(self, &only, 1, stop, &log[0, 0], log.shape[0])
+                accounts[0] = only
+            else:
+                n_trades = _run(
+                    self, accounts, self.closes.shape[1], stop, &log[0, 0], log.shape[0]
+                )
+        return n_trades
+
+
+cdef extern from *:
+    """
+    #ifdef __GNUC__
+    #undef CYTHON_INLINE
+    #define CYTHON_INLINE inline __attribute__((always_inline))
+    #endif
+    """
+
+
+cdef inline double _worth(const Account *accounts, Py_ssize_t n, double cash) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(n):
+        cash += accounts[j].units * accounts[j].mark
+    return cash
+
+
+cdef inline void _mark(Account *accounts, Py_ssize_t n, const double *prices) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(n):
+        if not isnan(prices[j]):
+            accounts[j].mark = prices[j]
+
+
+cdef inline void _flag_drift(Account *accounts, Py_ssize_t n, double worth) noexcept nogil:
+    cdef Py_ssize_t j
+    cdef double wanted
+    for j in range(n):
+        wanted = accounts[j].filled * worth
+        if fabs(accounts[j].units * accounts[j].mark - wanted) > DRIFT * fabs(wanted):
+            accounts[j].filled = NAN
+
+
+cdef inline Py_ssize_t _run(
+    Book book, Account *accounts, Py_ssize_t n, Py_ssize_t stop, double *log, Py_ssize_t room
+) noexcept nogil:
+    cdef const double *closes = &book.closes[0, 0]
+    cdef const double *fills = &book.fills[0, 0]
+    cdef const double *targets = &book.targets[0, 0]
+    cdef Py_ssize_t j, bar = book.bar, lag = book.lag, n_trades = 0
+    cdef double cash = book.cash, borrow = book.borrow, worth, target, price, units, traded, cost
+    cdef bint fraction = book.fraction, ruined = book.ruined
+    cdef double *row
+
+    while bar < stop and n_trades + n <= room and not ruined:
+        if borrow > 0.0:
+            for j in range(n):
+                if accounts[j].units < 0.0:
+                    cash -= borrow * fabs(accounts[j].units * accounts[j].mark)
+        _mark(accounts, n, fills + bar * n)
+        worth = _worth(accounts, n, cash)
+        if not (fraction and worth <= 0.0):
+            if fraction and lag == 0:
+                _flag_drift(accounts, n, worth)
+            for j in range(n if bar >= lag else 0):
+                target, price = targets[(bar - lag) * n + j], fills[bar * n + j]
+                if target == accounts[j].filled or isnan(price):
+                    continue
+                units = target * worth / price if fraction else target
+                traded = units - accounts[j].units
+                accounts[j].units, accounts[j].filled = units, target
+                if traded != 0.0:
+                    cost = fabs(traded) * (book.rate * fabs(price) + book.per_unit)
+                    cost += book.per_order + book.impact * traded * traded
+                    cash -= traded * price + cost
+                    row = log + 6 * n_trades
+                    row[0], row[1], row[2] = <double> bar, <double> j, traded
+                    row[3], row[4], row[5] = price, cost, worth
+                    n_trades += 1
+            _mark(accounts, n, closes + bar * n)
+            worth = _worth(accounts, n, cash)
+            if fraction and lag > 0:
+                _flag_drift(accounts, n, worth)
+        book.equity[bar] = worth
+        ruined = fraction and worth <= 0.0
+        bar += 1
+
+    book.bar, book.cash, book.ruined = bar, cash, ruined
+    return n_trades
