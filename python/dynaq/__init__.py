@@ -1,25 +1,88 @@
 """Tabular Q-learning and Dyna-Q for trading, with an honest out-of-sample verdict."""
 
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dynaq._backend import backend
+from dynaq._backend import backend as backend
+
+if TYPE_CHECKING:
+    from dynaq.market import features as features
+    from dynaq.market import simulate as simulate
+    from dynaq.market.backtest import backtest as backtest
+    from dynaq.market.costs import Costs as Costs
+    from dynaq.market.prices import PriceWarning as PriceWarning
+    from dynaq.market.prices import read_closes as read_closes
+    from dynaq.market.prices import read_prices as read_prices
+    from dynaq.market.result import Result as Result
+    from dynaq.market.sample import sample_prices as sample_prices
+    from dynaq.rl.learner import QLearner as QLearner
+    from dynaq.rl.mdp import MDP as MDP
+    from dynaq.rl.schedules import Geometric as Geometric
+    from dynaq.rl.schedules import Harmonic as Harmonic
+    from dynaq.rl.solvers import evaluate as evaluate
+    from dynaq.rl.solvers import solve as solve
+    from dynaq.storage import FilePath
+    from dynaq.trading.env import TradingEnv as TradingEnv
+    from dynaq.trading.strategy import Strategy as Strategy
+    from dynaq.trading.trader import Trader as Trader
+    from dynaq.trading.walkforward import WalkForward as WalkForward
+    from dynaq.trading.walkforward import walk_forward as walk_forward
 
 __version__ = "0.1.0"
 
 # Each name loads its module on first use, so that a host that only learns never loads pandas.
 _HOMES = {
+    "market.backtest": ["backtest"],
+    "market.costs": ["Costs"],
+    "market.features": ["features"],
+    "market.prices": ["PriceWarning", "read_closes", "read_prices"],
+    "market.result": ["Result"],
+    "market.sample": ["sample_prices"],
+    "market.simulate": ["simulate"],
     "rl.learner": ["QLearner"],
     "rl.mdp": ["MDP"],
     "rl.schedules": ["Geometric", "Harmonic"],
     "rl.solvers": ["evaluate", "solve"],
-    "market.prices": ["read_prices"],
+    "trading.env": ["TradingEnv"],
+    "trading.strategy": ["Strategy"],
+    "trading.trader": ["Trader"],
+    "trading.walkforward": ["WalkForward", "walk_forward"],
+    "tasks.execution": ["Execution"],
+    "tasks.mean_reversion": ["MeanReversion"],
 }
 _HOME_OF = {name: module for module, names in _HOMES.items() for name in names}
+_CLASS_OF_KIND = {
+    "learner": ("rl.learner", "QLearner"),
+    "strategy": ("trading.strategy", "Strategy"),
+}
+
+
+def load(path: "FilePath") -> Any:
+    """Open what `save` wrote: a strategy, a learner or a task's policy. No code is ever run."""
+    from dynaq import storage
+
+    kind, state = storage.read(path)
+    if kind not in _CLASS_OF_KIND:
+        raise ValueError(f"{path} holds a {kind!r}, which this dynaq does not know; upgrade dynaq")
+    module, name = _CLASS_OF_KIND[kind]
+    restore = getattr(import_module(f"dynaq.{module}"), name)._restore
+    with storage.blaming(path):
+        return restore(state)
+
+
+def get_include() -> str:
+    """The folder that holds dynaq.h, for a C or C++ compiler's include path."""
+    return str(Path(__file__).with_name("include"))
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOME_OF:
         raise AttributeError(f"module 'dynaq' has no attribute {name!r}")
-    value = globals()[name] = getattr(import_module(f"dynaq.{_HOME_OF[name]}"), name)
+    module = import_module(f"dynaq.{_HOME_OF[name]}")
+    value = globals()[name] = getattr(module, name, module)
     return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_HOME_OF})

@@ -1,0 +1,1 @@
+from dynaq._fallback._replay import replay as replay

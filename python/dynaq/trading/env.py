@@ -1,0 +1,101 @@
+"""The trading task as a Gymnasium environment, rewarded by the ledger."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dynaq._checks import require_extra, whole_number
+from dynaq.market.bins import quantile_edges
+from dynaq.market.costs import DEFAULT_COSTS, Costs
+from dynaq.market.ledger import Ledger
+from dynaq.trading import textbook
+from dynaq.trading.settings import MAX_BINS
+from dynaq.trading.strategy import Strategy
+
+require_extra("gymnasium", "gym")
+import gymnasium  # noqa: E402
+from gymnasium.spaces import Discrete, Tuple  # noqa: E402
+
+Observation = tuple[int, ...]
+
+
+class TradingEnv(gymnasium.Env[Observation, Any]):
+    """An episode is one pass over `bars`, from the first on which every feature is known.
+
+    An observation is each feature's bin, then the position held; an action is a place in
+    `positions`. The reward is the next bar's change in equity: a return under fraction sizing,
+    and money under unit sizing. The last bar truncates, and ruin terminates.
+
+    Bin edges are quantiles of `train`, or else of `bars` themselves: to test an agent, give its
+    training bars as `train`.
+    """
+
+    def __init__(
+        self,
+        bars: "pd.DataFrame | pd.Series[Any]",
+        features: Any = None,
+        positions: Iterable[float] = (-1, 0, 1),
+        costs: Costs = DEFAULT_COSTS,
+        fill: str = "next",
+        sizing: str = "fraction",
+        cash: float = 100_000,
+        bins: int = textbook.BINS,
+        train: "pd.DataFrame | pd.Series[Any] | None" = None,
+    ) -> None:
+        strategy = Strategy(features, positions, costs, fill, sizing, cash, learner="q")
+        history = strategy.history(bars)
+        samples, _ = (history if train is None else strategy.history(train)).examples()
+        edges = tuple(quantile_edges(c, whole_number("bins", bins, 2, MAX_BINS)) for c in samples)
+        self._grid = replace(strategy.bare_grid(), edges=edges)
+        # A bar with an unknown feature shows the last known state.
+        states = (
+            pd.Series(self._grid.states(history.columns)).where(lambda s: s >= 0).ffill().dropna()
+        )
+        if len(states) < 2:
+            raise ValueError("too few bars: an episode needs two on which every feature is known")
+        self._history = history[-len(states) :]
+        self._bins = np.column_stack(np.unravel_index(states.astype(int), self._grid.shape))
+        self._positions = strategy.positions
+        self.action_space = Discrete(len(self._positions))
+        self.observation_space = Tuple(
+            Discrete(n) for n in (*self._grid.shape, len(self._grid.levels))
+        )
+        self._bar: int | None = None
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observation, dict[str, Any]]:
+        super().reset(seed=seed)
+        history = self._history
+        # A fill at the deciding close opens the next bar, so that a reward follows its action.
+        fills = history.fills if history.terms.lag else np.insert(history.closes[:-1], 0, np.nan)
+        self._targets = np.zeros((len(history), 1))
+        terms = replace(history.terms, fill="next")
+        self._ledger = Ledger(
+            history.times, history.quotes.closes, fills[:, None], self._targets, terms
+        )
+        self._ledger.run(1)
+        self._bar = 0
+        return self._view(0, 0.0)
+
+    def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
+        if self._bar is None:
+            raise ValueError("no episode is open: call reset() before step")
+        if not self.action_space.contains(action):
+            raise ValueError(f"an action runs from 0 to {len(self._positions) - 1}, not {action!r}")
+        target, bar = self._positions[int(action)], self._bar + 1
+        self._targets[bar - 1] = target
+        self._ledger.run(bar + 1)
+        before, after = self._ledger.equity[bar - 1 : bar + 1].tolist()
+        reward = after / before - 1 if self._history.terms.fractional else after - before
+        ruined, last = self._ledger.ruined_bar is not None, bar == len(self._history) - 1
+        self._bar = None if ruined or last else bar
+        observation, info = self._view(bar, target)
+        return observation, reward, ruined, last and not ruined, info
+
+    def _view(self, bar: int, held: float) -> tuple[Observation, dict[str, Any]]:
+        info = {"time": self._history.times[bar], "equity": float(self._ledger.equity[bar])}
+        return (*self._bins[bar].tolist(), self._grid.index(held)), info

@@ -1,0 +1,171 @@
+"""Strategy: a Q table learned from prices."""
+
+import copy
+import hashlib
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from dynaq._checks import Floats, Ints, whole_number
+from dynaq.market.bars import stamp
+from dynaq.market.costs import DEFAULT_COSTS, Costs
+from dynaq.market.features import describe, from_description
+from dynaq.market.terms import Terms
+from dynaq.storage import State, Storable
+from dynaq.trading import dyna, textbook
+from dynaq.trading.base import DEFAULT_FEATURES, BaseStrategy, History
+from dynaq.trading.policy import Grid, Policy
+from dynaq.trading.settings import Settings
+from dynaq.trading.trader import Trader
+
+
+@dataclass(frozen=True)
+class Training:
+    """Which bars a policy was learned from."""
+
+    n_bars: int
+    first: str
+    last: str
+    fingerprint: str  # SHA-256 of their times, closes and fill prices
+
+    @classmethod
+    def of(cls, history: History) -> Self:
+        digest = hashlib.sha256()
+        for array in (history.times.as_unit("us").values, history.closes, history.fills):
+            digest.update(np.ascontiguousarray(array).view(np.uint8).data)
+        return cls(
+            len(history), stamp(history.times[0]), stamp(history.times[-1]), digest.hexdigest()
+        )
+
+
+class Strategy(BaseStrategy[tuple[Policy, Training]], Storable):
+    """Learns which of `positions` to hold, from binned `features` and the position held.
+
+    A feature is a built-in indicator, the name of a column or a function of the bars.
+    `learner="dyna"` plans over a shrunken model of the market, and gives bins only to features
+    that earn them; its `aim` is the best "sharpe" ratio or the most "profit". `learner="q"` is
+    textbook Q-learning, with a `reward` for each "bar" or each "trade", and `planning_steps`.
+    A bar's reward is its gain after costs, less `risk_aversion / 2` times its square.
+    """
+
+    kind = "strategy"
+
+    def __init__(
+        self,
+        features: Any = None,
+        positions: Iterable[float] = (-1, 0, 1),
+        costs: Costs = DEFAULT_COSTS,
+        fill: str = "next",
+        sizing: str = "fraction",
+        cash: float = 100_000,
+        learner: str = "dyna",
+        risk_aversion: float = 0.0,
+        seed: int = 0,
+        *,
+        bins: int | None = None,
+        gamma: float | None = None,
+        aim: str = "sharpe",
+        reward: str = "bar",
+        planning_steps: int = 0,
+    ) -> None:
+        if features is None:
+            features = textbook.FEATURES if learner == "q" else DEFAULT_FEATURES
+        if gamma is None:
+            gamma = textbook.GAMMA if learner == "q" else dyna.GAMMA
+        self.settings = Settings(learner, risk_aversion, bins, gamma, aim, reward, planning_steps)
+        super().__init__(features, positions, Terms(costs, fill, sizing, cash), seed)
+
+    @property
+    def learner(self) -> str:
+        return self.settings.learner
+
+    @property
+    def risk_aversion(self) -> float:
+        return self.settings.risk_aversion
+
+    @property
+    def policy(self) -> Policy:
+        """What was learned: see its `table()` and `plot()`."""
+        return self.model[0]
+
+    @property
+    def training(self) -> Training:
+        return self.model[1]
+
+    @property
+    def q(self) -> Floats:
+        """Read-only: (market state, position held, position taken)."""
+        return self.policy.q
+
+    @property
+    def visits(self) -> Ints:
+        """The training bars in each market state."""
+        return self.policy.visits
+
+    def decide(self, history: History, held: float) -> Floats:
+        grid = self.policy.grid
+        return grid.levels[self.policy.follow(grid.states(history.columns), grid.index(held))]
+
+    def trader(
+        self,
+        history: "pd.DataFrame | pd.Series[Any] | None" = None,
+        snapshot: Mapping[str, Any] | None = None,
+    ) -> Trader:
+        """Serve the policy a bar at a time: from `snapshot` if given, then after `history`."""
+        trader = Trader(copy.copy(self))
+        if snapshot is not None:
+            trader.restore(snapshot)
+        if history is not None:
+            trader.warm_up(history)
+        return trader
+
+    def remarks(self) -> list[str]:
+        if used := self.policy.grid.used:
+            return [f"The latest policy looks at {', '.join(used)}."]
+        return ["No feature predicted the coming move, so the latest policy follows drift alone."]
+
+    def _learn(self, history: History) -> tuple[Policy, Training]:
+        if self.learner == "q":
+            policy = textbook.learn(history, self.bare_grid(), self.settings, self.seed)
+        else:
+            policy = dyna.learn(history, self.bare_grid(), self.settings)
+        return policy, Training.of(history)
+
+    def bare_grid(self) -> Grid:
+        """The features and positions, with no bins yet."""
+        return Grid(self.features, self.levels, np.isin(self.levels, self.positions))
+
+    def _state(self) -> State:
+        settings = {
+            "features": [describe(feature) for feature in self.features],
+            "positions": list(self.positions),
+            "seed": self.seed,
+            "terms": asdict(self.terms),
+            "learning": asdict(self.settings),
+            "training": asdict(self.training),
+        }
+        return State(settings, self.policy.arrays())
+
+    @classmethod
+    def _restore(cls, state: State) -> Self:
+        stored = state.settings
+        terms = stored["terms"] | {"costs": Costs(**stored["terms"]["costs"])}
+        features = [from_description(description) for description in stored["features"]]
+        strategy = cls(
+            features, stored["positions"], seed=stored["seed"], **terms, **stored["learning"]
+        )
+        texts = (str(stored["training"][key]) for key in ("first", "last", "fingerprint"))
+        training = Training(whole_number("n_bars", stored["training"]["n_bars"]), *texts)
+        strategy._model = Policy.restore(strategy.bare_grid(), state), training
+        return strategy
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Unlike a file, a pickle or copy keeps feature functions, and need not be fitted."""
+        return object.__new__, (type(self),), vars(self)
+
+    def __repr__(self) -> str:
+        fitted = "not fitted" if self._model is None else f"fitted to {self.training.n_bars:,} bars"
+        return f"<Strategy: learner {self.learner!r}, {len(self.features)} features, {fitted}>"

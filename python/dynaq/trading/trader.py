@@ -1,0 +1,211 @@
+"""The live trader: a fitted policy, served a bar at a time by the code in dynaq.h."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+import pandas as pd
+
+from dynaq._backend import core
+from dynaq._checks import positive_number, real_number, whole_number
+from dynaq.market.bars import as_bars, listed
+from dynaq.market.features import Input, describe, feature_values
+
+if TYPE_CHECKING:
+    from dynaq.trading.strategy import Strategy
+
+_SNAPSHOT_VERSION = 1
+_BAD_CLOSE, _BAD_POSITION = 1, 2  # dynaq_status
+
+
+@dataclass(frozen=True)
+class Decision:
+    """Why a trader wants what it wants."""
+
+    target: float
+    position: float  # what it took to be held
+    features: dict[str, float]  # NaN where not known yet
+    bins: dict[str, tuple[int, int]]  # which bin of how many, from 1, for the features with a say
+    q: dict[float, float]  # the value of taking each position; empty until warm
+    visits: int  # training bars in this market state
+    warm: bool
+
+    @property
+    def unseen(self) -> bool:
+        """Whether training never met this market state, so that the position is kept."""
+        return self.warm and self.visits == 0
+
+
+class Trader:
+    """Gives `strategy.targets(bars)`, bar for bar, in constant memory. Get one from
+    `strategy.trader()`, and use it from one thread at a time."""
+
+    def __init__(self, strategy: "Strategy") -> None:
+        self._strategy, self._policy = strategy, strategy.policy
+        self._grid = grid = strategy.policy.grid
+        self._own = [feature for feature in grid.features if isinstance(feature, Input)]
+        self._memory, self._inputs = np.zeros(grid.n_memory), np.zeros(len(self._own))
+        self._time: pd.Timestamp | None = None
+        self._runtime = core.runtime.Trader(
+            grid.rows(),
+            np.concatenate(grid.edges),
+            grid.levels.copy(),
+            self._policy.actions(),
+            needs_positive_prices(strategy),
+            self._memory,
+            self._inputs,
+            _refuse,
+        )
+
+    @property
+    def n_bars(self) -> int:
+        return self._runtime.counters()[0]
+
+    @property
+    def target(self) -> float:
+        """The last target; 0 before any bar."""
+        return float(self._grid.levels[self._runtime.counters()[1]])
+
+    def on_bar(
+        self,
+        close: float,
+        position: float | None = None,
+        time: Any = None,
+        features: Mapping[str, float] | None = None,
+    ) -> float:
+        """Take a bar's close and return the position wanted. A refused bar changes nothing.
+
+        `position` is what is really held, pending orders included; left out, it is the last
+        target. With `time`, a repeated or late bar is refused. `features` gives this bar's value
+        of each of the user's own features, by name.
+        """
+        if self._own:
+            self._take_inputs(features)
+        if time is None:
+            return self._runtime.on_bar(close, position)
+        time = self._later_time(time)
+        target = self._runtime.on_bar(close, position)
+        self._time = time
+        return target
+
+    def warm_up(self, bars: "pd.DataFrame | pd.Series[Any]") -> float:
+        """Take all of `bars`, or none if one is refused, and return the last target."""
+        bars = as_bars(bars).dropna(subset="close")
+        if bars.empty:
+            return self.target
+        self._later_time(bars.index[0])
+        inputs = feature_values(self._own, bars)
+        before = self.snapshot()
+        try:
+            for bar, close in enumerate(bars["close"].to_numpy().data):
+                if inputs:
+                    self._inputs[:] = [column[bar] for column in inputs]
+                self._runtime.on_bar(close, None)
+        except BaseException:
+            self.restore(before)
+            raise
+        self._time = bars.index[-1]
+        return self.target
+
+    def adjust(self, factor: float) -> None:
+        """Multiply remembered prices by `factor`: 0.5 ahead of a 2-for-1 split's first bar."""
+        self._runtime.adjust(positive_number("factor", factor))
+
+    def explain(self) -> Decision:
+        """The last decision."""
+        n_bars, held, before = self._runtime.counters()
+        grid = self._grid
+        values = self._memory[1 : 1 + len(grid.features)] + (0.0 if n_bars else math.nan)
+        features = dict(zip((f.name for f in grid.features), values.tolist(), strict=True))
+        target, position = grid.levels[[held, before]].tolist()
+        state = int(grid.states(list(values[:, None]))[0])
+        if state < 0:
+            return Decision(target, position, features, {}, {}, 0, warm=False)
+        bins = {
+            name: (int(np.searchsorted(edges, features[name])) + 1, len(edges) + 1)
+            for name, edges in grid.used.items()
+        }
+        worth = self._policy.q[state, before, grid.allowed].tolist()
+        q = dict(zip(self._strategy.positions, worth, strict=True))
+        return Decision(target, position, features, bins, q, int(self._policy.visits[state]), True)
+
+    def snapshot(self) -> dict[str, Any]:
+        """All that the trader remembers, as strict JSON values."""
+        n_bars, held, before = self._runtime.counters()
+        return {
+            "version": _SNAPSHOT_VERSION,
+            **self._layout(),
+            "bars": n_bars,
+            "held": held,
+            "before": before,
+            "time": None if self._time is None else self._time.isoformat(),
+            "memory": [x if math.isfinite(x) else None for x in self._memory.tolist()],
+        }
+
+    def restore(self, snapshot: Mapping[str, Any]) -> None:
+        """Go on from a snapshot of any fit with the same features and positions."""
+        try:
+            if snapshot["version"] != _SNAPSHOT_VERSION:
+                raise ValueError(f"its version is {snapshot['version']!r}; upgrade dynaq")
+            if any(snapshot[key] != value for key, value in self._layout().items()):
+                raise ValueError("it is of a strategy with other features or positions")
+            last = len(self._grid.levels) - 1
+            held, before = (whole_number(key, snapshot[key], 0, last) for key in ("held", "before"))
+            n_bars = whole_number("bars", snapshot["bars"], 0, 2**62)
+            time = None if snapshot["time"] is None else pd.Timestamp(snapshot["time"])
+            memory = [
+                math.nan if x is None else real_number("memory", x) for x in snapshot["memory"]
+            ]
+            whole_number("its memory's length", len(memory), len(self._memory), len(self._memory))
+        except (KeyError, TypeError, ValueError) as error:
+            cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+            raise ValueError(f"this snapshot cannot be restored: {cause}") from None
+        self._memory[:], self._time = memory, time
+        self._runtime.resume(n_bars, held, before)
+
+    def _layout(self) -> dict[str, Any]:
+        features = [describe(feature) for feature in self._grid.features]
+        return {"features": features, "levels": self._grid.levels.tolist()}
+
+    def _take_inputs(self, features: Mapping[str, float] | None) -> None:
+        try:
+            for i, feature in enumerate(self._own):
+                self._inputs[i] = features[feature.name]  # type: ignore[index]
+        except (LookupError, TypeError, ValueError):
+            names = listed(feature.name for feature in self._own)
+            raise ValueError(f"on_bar needs features= with a number for each of {names}") from None
+
+    def _later_time(self, given: Any) -> pd.Timestamp:
+        time: pd.Timestamp = pd.Timestamp(given)
+        last = self._time
+        if time is pd.NaT:
+            raise ValueError(f"time must be a time, not {given!r}")
+        if last is not None and (time.tzinfo is None) != (last.tzinfo is None):
+            raise ValueError(f"of the times {time} and {last}, only one has a time zone")
+        if last is not None and time <= last:
+            problem = "is repeated" if time == last else f"is late: the last one was at {last}"
+            raise ValueError(f"the bar at {time} {problem}")
+        return time
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._strategy.trader, (None, self.snapshot())
+
+
+def needs_positive_prices(strategy: "Strategy") -> bool:
+    ratios = (getattr(feature, "relative", False) for feature in strategy.features)
+    return strategy.terms.fractional or any(ratios)
+
+
+def _refuse(status: int, close: float) -> NoReturn:
+    if status == _BAD_POSITION:
+        raise ValueError("position must be finite, or None for the last target")
+    if status != _BAD_CLOSE:
+        raise ValueError("a feature's value is infinite; pass NaN where it is unknown")
+    if math.isfinite(close):
+        raise ValueError(
+            f"the close is {close:g}, and this policy needs prices above zero; "
+            'learn one with sizing="units"'
+        )
+    raise ValueError(f"the close must be finite, not {close}; skip a bar that has no price")

@@ -1,0 +1,53 @@
+"""Did the timing beat luck?
+
+Each bar, the strategy's gain after costs is compared with the gain from holding its average
+target. Drift adds the same to both, so only timing can make the mean difference positive.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from dynaq._checks import Floats
+from dynaq.market.stats import standard_error
+from dynaq.report.evidence import percent
+from dynaq.trading.base import History
+
+MIN_TEST_BARS = 250
+SIGNIFICANCE = 0.05
+
+
+class Finding(NamedTuple):
+    verdict: str
+    sentence: str
+
+
+def timing_p_value(history: History, targets: Floats) -> float:
+    """One-sided, with Newey and West's standard error."""
+    moves = history.moves
+    wanted = targets[: len(moves)]
+    if len(moves) < 2 or (wanted == wanted[0]).all():
+        return 1.0
+    prices = history.fills[history.terms.lag :][: len(moves)]
+    charges = history.charge(np.insert(wanted[:-1], 0, 0.0), wanted, prices)
+    advantage = (wanted - wanted.mean()) * moves - charges
+    error = standard_error(advantage)
+    return math.erfc(advantage.mean() / error / math.sqrt(2)) / 2 if error > 0 else 1.0
+
+
+def judge(n_bars: int, n_trades: float, total_return: float, p_value: float) -> Finding:
+    if n_bars < MIN_TEST_BARS:
+        reason = f"a verdict needs {MIN_TEST_BARS} test bars, and there are {n_bars}"
+        return Finding("too little data", f"Too little data: {reason}.")
+    if n_trades == 0:
+        return Finding("no edge", "No edge: the strategy found nothing worth its costs.")
+    outcome = f"out of sample and after costs, the strategy returned {percent(total_return)}"
+    chance = "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"
+    if total_return <= 0:
+        return Finding("no edge", f"No edge: {outcome}.")
+    if p_value < SIGNIFICANCE:
+        timing = f"and its timing beat holding its average exposure ({chance})"
+        return Finding("edge", f"Edge: {outcome}, {timing}.")
+    timing = f"but its timing did not clearly beat holding its average exposure ({chance})"
+    return Finding("no edge", f"No edge: {outcome}, {timing}.")
