@@ -1,0 +1,5 @@
+import sys
+
+from dynaq.cli import main
+
+sys.exit(main())
