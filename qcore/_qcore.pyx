@@ -1,7 +1,7 @@
 """The learner's loops: Q-learning and its relatives, with Dyna planning.
 
 Twin: _fallback/_qcore.py, which gives the same bits. Arguments are checked in dynaq.rl, which
-calls all but `start` and `step` inside `with engine:`, so that one thread works at a time.
+calls all but `start` and `step` inside `with engine.claim():`, so that threads take turns.
 """
 
 cimport cython
@@ -16,187 +16,10 @@ include "sampling.pxi"
 include "rules.pxi"
 include "model.pxi"
 include "planner.pxi"
-
-
-cdef enum:
-    NO_ACTION = -1
-    FAILED = -2
-    LOOK_AHEAD = 16  # logged rows whose Q values are fetched early
-    CACHED_PAIRS = 65536  # a table with no more pairs than this gains nothing from that
+include "loops.pxi"
 
 cdef object TRUE = np.True_, FALSE = np.False_, INT64 = np.int64, INT32 = np.int32
 BUSY = "this learner is busy in another thread; give each thread its own learner"
-
-
-# An MDP, ready to be sampled; see dynaq.rl.world.
-cdef struct World:
-    const Slot* slots
-    const int64_t* offsets  # of each pair's slots; NULL if all pairs have `width` slots
-    Py_ssize_t width
-    const double* rewards  # one for each pair, or for each slot
-    bint rewards_by_slot
-    const Slot* starts
-    Py_ssize_t n_starts
-    const int32_t* observe  # the learner's state for each of the MDP's; NULL if they are the same
-    const uint8_t* masks  # for each of the MDP's states; NULL if all is allowed
-
-
-# An episode in an MDP, and those that have ended in this call.
-cdef struct Walk:
-    Py_ssize_t position  # -1 between episodes
-    Py_ssize_t action
-    double gain
-    int64_t length
-    int64_t max_length
-    int64_t steps_left
-    Py_ssize_t n_ended
-    Py_ssize_t max_ended
-    double* gains
-    int64_t* lengths
-
-
-cdef struct Log:
-    const uint64_t* states
-    const uint64_t* actions
-    const double* rewards
-    const uint64_t* next_states
-    const uint8_t* terminated  # or NULL
-    const uint64_t* next_actions  # NULL but for SARSA
-    Py_ssize_t size
-
-
-cdef struct Transition:
-    Py_ssize_t state
-    Py_ssize_t action
-    double reward
-    Py_ssize_t outcome  # the next state, or ~state if the episode terminated there
-    const uint8_t* mask  # of the next state
-    Py_ssize_t next_action  # for SARSA on logged data
-
-
-cdef inline Py_ssize_t experience(
-    Agent* agent, Planner planner, Transition seen, bint acts
-) except FAILED nogil:
-    """Learn from a real transition. If the agent `acts` and is not done, return its next action."""
-    cdef Py_ssize_t pair = seen.state * agent.n_actions + seen.action
-    cdef double target = seen.reward, before = 0.0, future = 0.0
-    cdef Row row = row_at(agent, max(seen.outcome, 0), seen.mask)
-    if agent.plans and planner.queue is not None:
-        before = best_value(usable_row(agent, seen.state))
-    count_step(agent, pair)
-    cdef bint second = agent.rule == DOUBLE and draw(&agent.now.counter) >> 63
-    if seen.outcome >= 0:
-        if agent.rule == SARSA:
-            if acts:
-                seen.next_action = choose(agent, row, best_value(row))
-            future = row.first[seen.next_action]
-        else:
-            future = future_value(agent, row, second)
-        target += agent.gamma * future
-    move(agent, second * agent.n_pairs + pair, target)
-
-    if agent.plans:  # `agent` may be a copy held in registers; the planner has the original
-        planner.agent.now = agent.now
-        planner.digest(seen.state, pair, seen.reward, <int32_t>seen.outcome, before)
-        agent.now = planner.agent.now
-    if not acts or seen.outcome < 0:
-        return NO_ACTION
-    if agent.rule == SARSA:
-        return seen.next_action
-    if agent.rule != Q_LEARNING or agent.plans or seen.outcome == seen.state:
-        future = best_value(row)
-    return choose(agent, row, future)
-
-
-cdef inline Py_ssize_t observed(const World* world, Py_ssize_t position) noexcept nogil:
-    return position if world.observe == NULL else world.observe[position]
-
-
-cdef inline Py_ssize_t sample_step(
-    Agent* agent, const World* world, const Walk* walk, double* reward
-) noexcept nogil:
-    cdef uint64_t word = draw(&agent.now.counter)
-    cdef Py_ssize_t first_row = walk.position * agent.n_actions, row = first_row + walk.action
-    cdef Py_ssize_t first, column, action
-    if world.offsets == NULL:
-        first, column = row * world.width, take(&word, world.width)
-        if agent.n_actions <= FEW_ACTIONS:  # these run early, while the action is being chosen
-            for action in range(agent.n_actions):
-                prefetch(world.slots + (first_row + action) * world.width + column)
-    else:
-        prefetch(world.offsets + first_row)
-        first = world.offsets[row]
-        column = take(&word, world.offsets[row + 1] - first)
-    cdef const Slot* slot = world.slots + first + column
-    cdef bint kept = keeps(slot, word)
-    if world.rewards_by_slot:
-        reward[0] = world.rewards[first + either(kept, column, slot.extra)]
-    else:
-        reward[0] = world.rewards[row]
-    return either(kept, slot.own, slot.alias)
-
-
-cdef inline void begin_episode(Agent* agent, const World* world, Walk* walk) noexcept nogil:
-    cdef uint64_t word = draw(&agent.now.counter)
-    cdef const Slot* slot = world.starts + take(&word, world.n_starts)
-    walk.position = either(keeps(slot, word), slot.own, slot.alias)
-    walk.action = act(
-        agent, observed(world, walk.position), mask_at(agent, world.masks, walk.position)
-    )
-
-
-cdef inline int wander(Agent* agent, Planner planner, World* world, Walk* walk) except -1 nogil:
-    cdef Transition seen
-    cdef Py_ssize_t reached
-    seen.next_action = NO_ACTION
-    while walk.steps_left > 0:
-        if walk.position < 0:
-            begin_episode(agent, world, walk)
-        reached = sample_step(agent, world, walk, &seen.reward)
-        seen.state, seen.action = observed(world, walk.position), walk.action
-        walk.steps_left -= 1
-        walk.gain += seen.reward
-        walk.length += 1
-        if reached >= 0:
-            seen.outcome, seen.mask = observed(world, reached), mask_at(agent, world.masks, reached)
-            walk.position, walk.action = reached, experience(agent, planner, seen, True)
-            if walk.length < walk.max_length:
-                continue
-        else:
-            seen.outcome, seen.mask = ~observed(world, ~reached), NULL
-            experience(agent, planner, seen, False)
-        walk.gains[walk.n_ended], walk.lengths[walk.n_ended] = walk.gain, walk.length
-        walk.position, walk.action, walk.gain, walk.length = -1, NO_ACTION, 0.0, 0
-        walk.n_ended += 1
-        if walk.n_ended == walk.max_ended:
-            break
-    return 0
-
-
-cdef inline Py_ssize_t study(Agent* agent, Planner planner, Log log, uint64_t n_states) except -1 nogil:
-    """The rows were checked, but another thread may write to them since: stop at a bad one."""
-    cdef Transition seen
-    cdef uint64_t state, action, following, next_action = 0, n_actions = agent.n_actions
-    cdef Py_ssize_t i, ahead = log.size - LOOK_AHEAD if agent.n_pairs > CACHED_PAIRS else 0
-    for i in range(log.size):
-        if i < ahead:
-            state = log.states[i + LOOK_AHEAD] * n_actions + log.actions[i + LOOK_AHEAD]
-            prefetch(agent.q + state)
-            prefetch(agent.visits + state)
-            prefetch(agent.q + log.next_states[i + LOOK_AHEAD] * n_actions)
-        state, action, following = log.states[i], log.actions[i], log.next_states[i]
-        if agent.rule == SARSA:
-            next_action = log.next_actions[i]
-        if max(state, following) >= n_states or max(action, next_action) >= n_actions:
-            return i
-        seen = Transition(
-            state, action, log.rewards[i], following, mask_at(agent, agent.usable, following),
-            next_action,
-        )
-        if log.terminated != NULL and log.terminated[i]:
-            seen.outcome = ~seen.outcome
-        experience(agent, planner, seen, False)
-    return log.size
 
 
 cdef inline Py_ssize_t index_below(value, Py_ssize_t limit) except -2:
@@ -216,7 +39,7 @@ cdef class Engine:
     cdef Planner planner
     cdef readonly Model model
     cdef list owned  # what the pointers point to
-    cdef object usable
+    cdef object usable, habits
     cdef Py_ssize_t n_states
     cdef double max_reward
     cdef const uint8_t* allowed  # the masks that always hold; NULL if there are none
@@ -230,7 +53,7 @@ cdef class Engine:
         cdef Py_ssize_t n_pairs = settings.n_states * settings.n_actions
         cdef Py_ssize_t n_entries = n_pairs * len(tables.q)
         ties = np.zeros(settings.n_actions, np.int32)
-        self.owned = [ties, *tables]
+        self.owned, self.habits = [ties, *tables], np.zeros(settings.n_states, np.uint8)
         self.n_states, self.max_reward = settings.n_states, settings.max_reward
         self.allowed = <uint8_t*>address(tables.allowed, n_pairs)
         self.dead_ends = <uint8_t*>address(tables.dead_ends, self.n_states)
@@ -257,6 +80,9 @@ cdef class Engine:
             planner.queue = Queue(tables.priorities, settings.priority_threshold)
         self.planner, self.agent.plans = planner, True
         self.plans_long = settings.planning_steps >= 1000
+
+    def claim(self):
+        return self
 
     def __enter__(self):
         if self.busy:
@@ -293,12 +119,13 @@ cdef class Engine:
 
     cdef const uint8_t* offer(self, Py_ssize_t state, bytes mask) noexcept:
         """The mask for a choice. A given one is remembered, along with the actions taken there."""
-        cdef Py_ssize_t action, first = state * self.agent.n_actions
+        cdef Py_ssize_t action, pair
         if mask is None:
             return mask_at(&self.agent, self.allowed, state)
         cdef const uint8_t* given = mask
         for action in range(self.agent.n_actions):
-            self.agent.usable[first + action] = given[action] or self.agent.visits[first + action] > 0
+            pair = state * self.agent.n_actions + action
+            self.agent.usable[pair] = given[action] or self.agent.visits[pair] > 0
         return given
 
     def start(self, Py_ssize_t state, bytes mask):
@@ -359,7 +186,7 @@ cdef class Engine:
             self.planner.plan(n)
 
     def train(self, course, int64_t steps, int64_t max_length, gains, lengths):
-        """Stop after `steps`, or once `gains` is full. Return the steps taken and episodes ended."""
+        """Stop after `steps`, or once `gains` is full. Return steps taken and episodes ended."""
         cdef World world
         table = course.world
         cdef Py_ssize_t n_rows = table.n_states * self.agent.n_actions
@@ -373,6 +200,7 @@ cdef class Engine:
         world.starts = <Slot*>address(table.starts, world.n_starts * sizeof(Slot))
         world.observe = <int32_t*>address(course.observe, table.n_states * 4)
         world.masks = <uint8_t*>address(course.masks, n_rows)
+        world.habits = <uint8_t*>address(self.habits, self.n_states)
         self.walk.steps_left, self.walk.max_length = steps, max_length
         self.walk.n_ended, self.walk.max_ended = 0, len(gains)
         self.walk.gains = <double*>address(gains, len(gains) * 8)
@@ -414,6 +242,8 @@ cdef class Engine:
             <uint8_t*>address(terminated, size),
             <uint64_t*>address(next_actions, size * 8),
             size,
+            self.n_states,
+            self.max_reward,
         )
         with nogil:
             size = self.run_log(log)
@@ -423,12 +253,18 @@ cdef class Engine:
         cdef Agent agent = self.agent
         cdef Py_ssize_t done
         if not is_plain(&agent) or agent.plans:
-            done = study(&agent, self.planner, log, self.n_states)
+            done = study(&agent, self.planner, log)
+        elif agent.n_actions == 2:
+            specialise(&agent, 2)
+            done = study(&agent, None, log)
         elif agent.n_actions == 3:
             specialise(&agent, 3)
-            done = study(&agent, None, log, self.n_states)
+            done = study(&agent, None, log)
+        elif agent.n_actions == 4:
+            specialise(&agent, 4)
+            done = study(&agent, None, log)
         else:
             specialise(&agent, agent.n_actions)
-            done = study(&agent, None, log, self.n_states)
+            done = study(&agent, None, log)
         self.agent.now = agent.now
         return done

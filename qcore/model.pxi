@@ -73,7 +73,7 @@ cdef class Model:
         self.stacks = <int32_t*>self.allocate("stacks", 2 * n_states * 4)
 
     cdef void* allocate(self, name, Py_ssize_t n_bytes, void* old=NULL, size_t kept=0) except NULL:
-        """Zeros that start on a cache line. NumPy's cost nothing until touched, and get huge pages."""
+        """Zeros from a cache line on. NumPy's cost nothing until touched, and get huge pages."""
         array = np.zeros(n_bytes + 64, np.uint8)
         cdef uint8_t* start = <uint8_t*>address(array, n_bytes + 64)
         start += 64 - <size_t>start % 64
@@ -207,7 +207,8 @@ cdef class Model:
                     counts[n_outcomes + j] = self.counts[record.first + j]
                 for j in range(record.n_recent):
                     recent[n_recent + j] = self.slots[record.first + j].extra
-                n, n_outcomes, n_recent = n + 1, n_outcomes + record.size, n_recent + record.n_recent
+                n += 1
+                n_outcomes, n_recent = n_outcomes + record.size, n_recent + record.n_recent
         return (
             np.asarray(heads),
             np.asarray(rewards),

@@ -201,7 +201,8 @@ cdef class Planner:
 
     cdef void alert(self, Py_ssize_t state, double before) noexcept nogil:
         """Promote each pair that leads to this state by how far its backup has moved."""
-        cdef double shift = self.agent.gamma * fabs(best_value(usable_row(self.agent, state)) - before)
+        cdef double after = best_value(usable_row(self.agent, state))
+        cdef double shift = self.agent.gamma * fabs(after - before)
         cdef int32_t index = self.model.last_link[state] if shift > 0 else 0
         cdef const Record* record
         cdef Link link

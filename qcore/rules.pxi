@@ -7,6 +7,16 @@ from libc.math cimport INFINITY, fabs
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 
 
+cdef extern from "intrinsics.h" nogil:
+    ctypedef struct Lanes "dq_lanes":
+        pass
+    Lanes lanes_of "dq_lanes_of"(double a, double b)
+    Lanes lanes_max "dq_lanes_max"(Lanes x, Lanes y)
+    double top "dq_top"(Lanes x)
+    uint64_t reach "dq_reach"(Lanes x, double level)
+    int lowest_bit "dq_lowest_bit"(uint64_t bits)
+
+
 cdef enum:  # in the order of dynaq.rl.settings.RULES
     Q_LEARNING
     DOUBLE
@@ -105,20 +115,22 @@ cdef inline double value_of(Row row, Py_ssize_t action) noexcept nogil:
     return value + HIDDEN[row.mask[action] != 0] if row.mask != NULL else value
 
 
+cdef inline Lanes two_values(Row row, Py_ssize_t action) noexcept nogil:
+    return lanes_of(value_of(row, action), value_of(row, action + 1))
+
+
 cdef inline double best_value(Row row) noexcept nogil:
-    cdef double a = value_of(row, 0), b = a, c = a, d = a
-    cdef Py_ssize_t action = 1
-    while action + 4 <= row.size:  # four running maxima, so that none waits for another
-        a = larger(a, value_of(row, action))
-        b = larger(b, value_of(row, action + 1))
-        c = larger(c, value_of(row, action + 2))
-        d = larger(d, value_of(row, action + 3))
-        action += 4
-    if row.size > FEW_ACTIONS:
-        a = larger(larger(a, b), larger(c, d))
-    for action in range(action, row.size):
-        a = larger(a, value_of(row, action))
-    return a
+    cdef double best = value_of(row, 0)
+    cdef Py_ssize_t action
+    if row.size <= FEW_ACTIONS:
+        for action in range(1, row.size):
+            best = larger(best, value_of(row, action))
+        return best
+    cdef Lanes x = two_values(row, row.size - 4), y = two_values(row, row.size - 2)
+    for action in range(0, row.size - 4, 4):
+        x, y = lanes_max(x, two_values(row, action)), lanes_max(y, two_values(row, action + 2))
+    x = lanes_max(x, y)
+    return top(x)
 
 
 cdef inline Py_ssize_t first_best(Row row) noexcept nogil:
@@ -142,18 +154,32 @@ cdef inline bint reaches(Row row, Py_ssize_t action, double level) noexcept nogi
     return offers(row, action) & (value_of(row, action) >= level)
 
 
+cdef inline Py_ssize_t sole_best(Row row, double best) noexcept nogil:
+    """A short cut: the only action worth `best`, or -1 if that is not quick to tell."""
+    cdef Py_ssize_t action, count = 0, only = 0
+    if row.size <= FEW_ACTIONS:
+        for action in range(row.size):
+            count += reaches(row, action, best)
+            only += action * reaches(row, action, best)
+        return only if count == 1 else -1
+    if row.size > 64:
+        return -1
+    cdef uint64_t found = reach(two_values(row, row.size - 2), best) << (row.size - 2)
+    for action in range(0, row.size - 2, 2):
+        found |= reach(two_values(row, action), best) << action
+    if found == 0 or found & (found - 1) or not offers(row, lowest_bit(found)):
+        return -1
+    return lowest_bit(found)
+
+
 cdef inline Py_ssize_t choose(Agent* agent, Row row, double best) noexcept nogil:
     """Epsilon-greedy. A word's upper half decides whether to explore; its lower half picks."""
     cdef uint64_t word = draw(&agent.now.counter), pick = word << 32
-    cdef Py_ssize_t action, count = 0, only = 0
+    cdef Py_ssize_t action, count = 0
     if <double><int64_t>(word >> 32) >= agent.now.epsilon * 4294967296.0:
-        if row.size <= FEW_ACTIONS:
-            for action in range(row.size):
-                count += reaches(row, action, best)
-                only += action * reaches(row, action, best)
-            if count == 1:
-                return only
-        count = 0
+        action = sole_best(row, best)
+        if action >= 0:
+            return action
         for action in range(row.size):
             agent.ties[count] = <int32_t>action
             count += reaches(row, action, best)

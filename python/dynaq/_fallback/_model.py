@@ -19,7 +19,10 @@ class Record:
         self.tabulate(counts)
 
     def tabulate(self, counts: dict[int, float]) -> None:
-        table, total = (list(counts), *alias_table(list(counts.values()))), int(sum(counts.values()))
+        table, total = (
+            (list(counts), *alias_table(list(counts.values()))),
+            int(sum(counts.values())),
+        )
         recent: list[int] = []
         self.counts, self.table, self.tabulated, self.recent = counts, table, total, recent
 

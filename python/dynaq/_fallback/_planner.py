@@ -21,6 +21,7 @@ class Queue:
 
     def rebuild(self, pairs: Any) -> None:
         entries = {(-self.priorities[pair], pair) for pair in pairs}
+        self.heap: list[tuple[float, int]]
         self.heap = sorted(entry for entry in entries if -entry[0] > self.threshold)
         self.room = 4 * len(self.heap) + 1024
 

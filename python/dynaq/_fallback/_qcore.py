@@ -1,5 +1,6 @@
 """The learner's loops: Q-learning and its relatives, with Dyna planning. Twin of _qcore.pyx."""
 
+from contextlib import AbstractContextManager
 from itertools import repeat
 from threading import Lock
 from typing import Any
@@ -34,14 +35,13 @@ class Engine(Agent):
         self.state = self.action = -1
         self.walk = _BETWEEN_EPISODES
 
-    def __enter__(self) -> None:
-        if not self.lock.acquire(blocking=False):
+    def claim(self) -> AbstractContextManager[Any]:
+        """The lock itself, since Ctrl-C could split a Python `__enter__` and leave it held."""
+        if self.lock.locked():
             raise RuntimeError(
                 "this learner is busy in another thread; give each thread its own learner"
             )
-
-    def __exit__(self, *_: object) -> None:
-        self.lock.release()
+        return self.lock
 
     def use_masks(self, usable: Bools | None) -> None:
         self.usable = flat(usable)
@@ -113,7 +113,7 @@ class Engine(Agent):
         return mask
 
     def start(self, state: int, mask: bytes | None) -> int:
-        with self:
+        with self.claim():
             self.state, self.action = state, self.act(state, self.offer(state, mask))
             return self.action
 
@@ -121,7 +121,7 @@ class Engine(Agent):
         self, next_state: Any, reward: Any, terminated: Any, taken: Any, mask: bytes | None
     ) -> Any:
         """Return NotImplemented, having changed nothing, unless all is plainly in order."""
-        with self:
+        with self.claim():
             state, outcome = self.state, _index_below(next_state, self.n_states)
             action = self.action if taken is None else _index_below(taken, self.n_actions)
             if (
@@ -205,8 +205,10 @@ class Engine(Agent):
         """Return how many rows were applied."""
         rows = zip(*(repeat(0) if c is None else c.tolist() for c in columns), strict=False)
         for i, (state, action, reward, following, ends, next_action) in enumerate(rows):
-            if not (0 <= state < self.n_states > following >= 0) or not (
-                0 <= action < self.n_actions > next_action >= 0
+            if not (
+                0 <= min(state, following) <= max(state, following) < self.n_states
+                and 0 <= min(action, next_action) <= max(action, next_action) < self.n_actions
+                and abs(reward) <= self.max_reward
             ):
                 return i
             mask = self.mask_at(self.usable, following)

@@ -10,7 +10,7 @@ from dynaq._checks import Floats, Ints
 
 WORD = 2**64 - 1
 _STRIDE = 0x9E3779B97F4A7C15
-_STOCK_SIZE = 1024
+_STOCK_SIZE = 500  # NumPy would drop and retake the GIL for more, which starves other threads
 _OFFSETS = np.arange(_STOCK_SIZE, 0, -1, dtype=np.uint64) * np.uint64(_STRIDE)
 
 

@@ -90,7 +90,7 @@ class Environment:
             raise ValueError(f"this environment needs a QLearner{needed}, not a QLearner{shape}")
 
     def play(self, learner: Any, run: Run) -> Iterator[tuple[int, list[float], list[int]]]:
-        """Yield the steps taken and the ended episodes' returns and lengths, a stretch at a time."""
+        """Yield steps taken and the ended episodes' returns and lengths, a stretch at a time."""
         env, states, actions = self._env, self._states, self._actions
         # Each call reseeds the environment, so that the learner's seed fixes the whole run.
         seed: int | None = int(

@@ -17,7 +17,7 @@ from dynaq._checks import Bools, Floats, Ints, real_number, whole_number
 from dynaq.report.progress import progress_bar
 from dynaq.rl import gym, saving
 from dynaq.rl.history import History, Run
-from dynaq.rl.logged import Log, checked_log
+from dynaq.rl.logged import Log, check_rows, typed_log
 from dynaq.rl.mdp import MDP
 from dynaq.rl.model import ModelArrays, as_mdp, stored_model
 from dynaq.rl.settings import (
@@ -35,8 +35,9 @@ from dynaq.rl.world import can_resume, narrow, set_course
 from dynaq.storage import State, Storable
 
 if TYPE_CHECKING:
-    from numpy.typing import ArrayLike
+    from numpy.typing import ArrayLike, NDArray
 
+    from dynaq._qcore import Engine
     from dynaq.rl.schedules import Schedule
 
 
@@ -114,7 +115,7 @@ class QLearner(Storable):
         self._settings, self._tables, self._seed = settings, tables, _checked_seed(seed)
         self._usable = usable  # `allowed`, narrowed by the masks that states have come with
         self._course = course  # the signature of the MDP in which `train` left an episode open
-        self._engine = core.qcore.Engine(settings, tables)
+        self._engine: Engine = core.qcore.Engine(settings, tables)
         self._engine.use_masks(usable)
         self._engine.seek(cursor)
 
@@ -126,7 +127,7 @@ class QLearner(Storable):
 
     @q.setter
     def q(self, values: ArrayLike) -> None:
-        with self._engine:
+        with self._engine.claim():
             self._tables.q[...] = checked_values("q", values, self._settings.shape)
 
     @property
@@ -151,7 +152,7 @@ class QLearner(Storable):
     def policy(self) -> Ints:
         """The best allowed action in each state; among equals, the lowest."""
         values = self.q if self._usable is None else np.where(self._usable, self.q, -np.inf)
-        return values.argmax(axis=1).astype(np.int64, copy=False)
+        return np.asarray(values.argmax(axis=1), np.int64)
 
     def start(self, state: int, allowed: ArrayLike | None = None) -> int:
         """Begin an episode and return its first action. Nothing is learned."""
@@ -197,7 +198,7 @@ class QLearner(Storable):
     def _choices(self, state: int, allowed: ArrayLike | None) -> bytes | None:
         """A checked mask for the engine, or None if the learner's own is all there is."""
         own = self._tables.allowed
-        mask = None if own is None else own[state]
+        mask: Bools | None = None if own is None else own[state]
         if allowed is not None:
             given = checked_mask("allowed", allowed, (self._settings.n_actions,))
             mask = given if mask is None else given & mask
@@ -206,7 +207,7 @@ class QLearner(Storable):
         if mask is None or allowed is None:
             return None
         if self._usable is None:
-            with self._engine:
+            with self._engine.claim():
                 self._masks()
         return mask.tobytes()
 
@@ -237,7 +238,7 @@ class QLearner(Storable):
         """
         run = Run(steps, episodes, max_episode_steps, tol, self._tables.q)
         if isinstance(mdp, MDP):
-            with self._engine:
+            with self._engine.claim():
                 self._follow(run, self._walk(mdp, observe, run), mdp.n_states, progress)
         else:
             environment = gym.Environment(mdp, self._settings.shape, observe)
@@ -255,7 +256,7 @@ class QLearner(Storable):
                 report(run.share_done)
 
     def _walk(self, mdp: MDP, observe: Any, run: Run) -> Iterator[tuple[int, Floats, Ints]]:
-        """Yield the steps taken and the ended episodes' returns and lengths, a stretch at a time."""
+        """Yield steps taken and the ended episodes' returns and lengths, a stretch at a time."""
         if run.may_never_end and not mdp.terminal.any():
             raise ValueError(
                 "this MDP has no terminal state, so its episodes never end; "
@@ -293,19 +294,39 @@ class QLearner(Storable):
         rule="sarsa" needs `next_actions`, the action taken in each next state.
         """
         columns: Any = states, actions, rewards, next_states, terminated, next_actions
-        log = checked_log(Log(*columns), self._settings, self._tables)
-        count = self._settings.steps_per_call
-        with self._engine:
-            for first in range(0, len(log.states), count):
-                rows = log.rows(first, count)
-                if self._engine.learn(*rows) < len(rows[0]):
+        log = typed_log(Log(*columns), self._settings)
+        with self._engine.claim():
+            if not self._learned_on_trial(log):
+                check_rows(log, self._settings, self._tables)
+                if not self._apply(log):
                     raise RuntimeError("the logged arrays changed while they were being learned")
+
+    def _learned_on_trial(self, log: Log) -> bool:
+        """Where a copy of the tables costs less than reading the log twice, be ready to undo."""
+        if self._settings.has_model or self._usable is not None:
+            return False
+        tables = [table for table in self._tables if table is not None]
+        if sum(table.nbytes for table in tables) > 2 * log.rewards.nbytes:
+            return False
+        copies, cursor = [table.copy() for table in tables], self._cursor()
+        if self._apply(log):
+            return True
+        for table, copy in zip(tables, copies, strict=True):
+            table[...] = copy
+        self._engine.seek(cursor)
+        return False
+
+    def _apply(self, log: Log) -> bool:
+        """Learn from the rows up to the first bad one, and return whether that was all of them."""
+        count = self._settings.steps_per_call
+        chunks = (log.rows(first, count) for first in range(0, len(log.states), count))
+        return all(self._engine.learn(*rows) == len(rows[0]) for rows in chunks)
 
     def plan(self, n: int) -> None:
         """Make `n` simulated updates from the model; none while the model is empty."""
         n = whole_number("n", n, 0, MAX_STEPS)
         self._settings.check_rule_can_plan()
-        with self._engine:
+        with self._engine.claim():
             if not self._model().is_empty():
                 self._engine.plan(n)
 
@@ -315,7 +336,7 @@ class QLearner(Storable):
         Untried actions are not allowed, and states never left are terminal. One more terminal
         state is added at the end if an episode has terminated in a state that was also left.
         """
-        with self._engine:
+        with self._engine.claim():
             if self._model().is_empty():
                 raise ValueError("the model is empty: train, step or learn first")
             return as_mdp(ModelArrays(*self._model().dump()), *self._settings.shape)
@@ -323,7 +344,7 @@ class QLearner(Storable):
     def _model(self) -> Any:
         if self._engine.model is None:
             raise ValueError(
-                "this learner keeps no model; make it with planning_steps above 0 or keep_model=True"
+                "this learner keeps no model; give it planning_steps above 0 or keep_model=True"
             )
         return self._engine.model
 
@@ -331,7 +352,7 @@ class QLearner(Storable):
         return Cursor(*self._engine.tell())
 
     def _state(self) -> State:
-        with self._engine:
+        with self._engine.claim():
             checked_values("q", self._tables.q, self._tables.q.shape)  # users can write to it
             tables = self._tables._asdict() | {"usable": self._usable, "dead_ends": None}
             arrays = {name: table.copy() for name, table in tables.items() if table is not None}
@@ -365,6 +386,6 @@ def _checked_seed(seed: Any) -> int:
     return whole_number("seed", seed, 0, 2**256)
 
 
-def _read_only(array: Any) -> Any:
+def _read_only(array: NDArray[Any]) -> NDArray[Any]:
     array.flags.writeable = False
     return array

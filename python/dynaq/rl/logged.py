@@ -21,31 +21,46 @@ class Log(NamedTuple):
         return [None if column is None else column[first : first + count] for column in self]
 
 
-def checked_log(given: Log, settings: Settings, tables: Tables) -> Log:
+def typed_log(given: Log, settings: Settings) -> Log:
+    """Arrays of the right type and shape. `check_rows` checks their values."""
     if (settings.rule == "sarsa") != (given.next_actions is not None):
         raise ValueError(
             "rule='sarsa' learns from the action taken next: give next_actions="
             if settings.rule == "sarsa"
             else f"next_actions is only for rule='sarsa', not {settings.rule!r}"
         )
-    n_states, n_actions = settings.shape
     states = np.asarray(given.states)
     if states.ndim != 1:
         raise ValueError(f"states must be one-dimensional, not of shape {states.shape}")
     size = len(states)
-    log = Log(
-        _indices("states", states, size, n_states),
-        _indices("actions", given.actions, size, n_actions),
-        _rewards(given.rewards, size),
-        _indices("next_states", given.next_states, size, n_states),
+    return Log(
+        _indices("states", states, size),
+        _indices("actions", given.actions, size),
+        np.require(_column("rewards", given.rewards, size), np.float64, ["C", "A"]),
+        _indices("next_states", given.next_states, size),
         None if given.terminated is None else _flags(given.terminated, size),
-        None
-        if given.next_actions is None
-        else _indices("next_actions", given.next_actions, size, n_actions),
+        None if given.next_actions is None else _indices("next_actions", given.next_actions, size),
     )
+
+
+def check_rows(log: Log, settings: Settings, tables: Tables) -> None:
+    names = "states", "actions", "next_states", "next_actions"
+    for name, limit in zip(names, settings.shape * 2, strict=True):
+        column = getattr(log, name)
+        # Read as unsigned, so that one pass finds negative ones too.
+        if column is not None and column.view(np.uint64).max(initial=0) >= limit:
+            row = np.argmax((column < 0) | (column >= limit))
+            raise ValueError(
+                f"{name} must be from 0 to {limit - 1:,}, but row {row} has {column[row]}"
+            )
+    if not -MAX_REWARD <= log.rewards.min(initial=0) <= log.rewards.max(initial=0) <= MAX_REWARD:
+        row = np.argmin(np.abs(log.rewards) <= MAX_REWARD)
+        raise ValueError(
+            f"rewards must be finite and within {MAX_REWARD:g} of zero, "
+            f"but row {row} has {log.rewards[row]}"
+        )
     if tables.allowed is not None and tables.dead_ends is not None:
         _check_allowed(log, tables.allowed, tables.dead_ends)
-    return log
 
 
 def _column(name: str, values: Any, size: int) -> NDArray[Any]:
@@ -57,28 +72,14 @@ def _column(name: str, values: Any, size: int) -> NDArray[Any]:
     return array
 
 
-def _indices(name: str, values: Any, size: int, limit: int) -> Ints:
+def _indices(name: str, values: Any, size: int) -> Ints:
     array = _column(name, values, size)
     with np.errstate(invalid="ignore"):
-        indices: Ints = np.require(array, np.int64, "CA")
-    unsigned = indices.view(np.uint64)  # so that one pass finds negative ones too
-    if unsigned.max(initial=0) >= limit or (array.dtype.kind == "f" and (indices != array).any()):
-        row = np.argmax((unsigned >= limit) | (indices != array))
-        raise ValueError(
-            f"{name} must be whole numbers from 0 to {limit - 1:,}, but row {row} has {array[row]}"
-        )
+        indices: Ints = np.require(array, np.int64, ["C", "A"])
+    if array.dtype.kind == "f" and (indices != array).any():
+        row = np.argmax(indices != array)
+        raise ValueError(f"{name} must be whole numbers, but row {row} has {array[row]}")
     return indices
-
-
-def _rewards(values: Any, size: int) -> Floats:
-    rewards: Floats = np.require(_column("rewards", values, size), np.float64, "CA")
-    if not -MAX_REWARD <= rewards.min(initial=0) <= rewards.max(initial=0) <= MAX_REWARD:
-        row = np.argmin(np.abs(rewards) <= MAX_REWARD)
-        raise ValueError(
-            f"rewards must be finite and within {MAX_REWARD:g} of zero, "
-            f"but row {row} has {rewards[row]}"
-        )
-    return rewards
 
 
 def _flags(values: Any, size: int) -> Bools:

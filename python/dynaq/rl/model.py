@@ -73,7 +73,7 @@ def as_mdp(model: ModelArrays, n_states: int, n_actions: int) -> MDP:
 
     allowed = np.zeros((n_states + 1, n_actions), bool)
     allowed.flat[rows] = True
-    terminal = ~allowed.any(axis=1)
+    terminal = np.asarray(~allowed.any(axis=1))
     successors = np.where(outcomes < 0, ~outcomes, outcomes)
     # An episode may end in a state from which others go on. Such endings need a state of their own.
     misplaced = (outcomes < 0) & ~terminal[successors]

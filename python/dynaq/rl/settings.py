@@ -15,6 +15,7 @@ MODELS = ("counts", "last")
 MAX_REWARD = 1e100
 MAX_VALUE = 1e200
 MAX_STEPS = 2**62
+_EPISODE_GUESS = 50  # the horizon assumed where there is no discount to tell it
 
 
 @dataclass(frozen=True)
@@ -88,15 +89,24 @@ class Settings:
             )
 
     def _default_alpha(self) -> Schedule:
-        # Early errors fade as k ** -(a * (1 - gamma)), so `a` must grow with the horizon.
-        horizon = 1 / max(1 - self.gamma, 1e-3)
-        # Planning runs up k without new evidence; the floor lets Q follow a model that changes.
-        return Harmonic(horizon, horizon, floor=0.01 if self.has_model else 0.0)
+        # Early errors fade as k ** -(a * (1 - gamma)), so `a` must grow with the horizon. The SARSA
+        # rules must also forget the values of their earlier, more random policies.
+        horizon = min(1 / (1 - self.gamma), 1000) if self.gamma < 1 else _EPISODE_GUESS
+        a = horizon * (4 if self._is_on_policy else 1)
+        # Planning runs up k without new evidence; a floor lets Q follow a model that changes.
+        floor = 0.0 if not self.has_model else 0.005 if self.model == "counts" else 0.05
+        return Harmonic(a, a, floor)
 
     def _default_epsilon(self) -> Schedule:
-        half_life = min(250 * self.n_states * self.n_actions, 50_000)
         # The SARSA rules value the exploring policy, which is the best one only as epsilon nears 0.
-        return Harmonic(half_life, half_life, floor=0.0 if "sarsa" in self.rule else 0.1)
+        # The others lose nothing by exploring, and need it to know the worse actions' values.
+        longest, floor = (20_000, 0.0) if self._is_on_policy else (200_000, 0.25)
+        half_life = min(1_000 * self.n_states * self.n_actions, longest)
+        return Harmonic(half_life, half_life, floor)
+
+    @property
+    def _is_on_policy(self) -> bool:
+        return self.rule in ("sarsa", "expected_sarsa")
 
     @property
     def has_model(self) -> bool:
@@ -174,7 +184,7 @@ def new_tables(settings: Settings, allowed: Any) -> Tables:
         tried_at=np.zeros(shape, np.int64) if settings.exploration_bonus else None,
         priorities=np.zeros(shape[0] * shape[1]) if settings.prioritized else None,
         allowed=mask,
-        dead_ends=None if mask is None else ~mask.any(axis=1),
+        dead_ends=None if mask is None else np.asarray(~mask.any(axis=1)),
     )
 
 

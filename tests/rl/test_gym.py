@@ -1,0 +1,115 @@
+"""Learning in real Gymnasium environments, step by step and as MDPs."""
+
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium.spaces import Discrete, Tuple
+
+import dynaq as dq
+from dynaq.rl.gym import Numbering, table_shape, to_mdp
+from learners import bits
+
+
+def make(name, **options):
+    """The newest version, since Gymnasium retires old ones."""
+    versions = [key for key in gymnasium.registry if key.startswith(f"{name}-v")]
+    return gymnasium.make(max(versions), **options)
+
+
+def mean_return(env, learner, episodes):
+    policy, total = learner.policy(), 0.0
+    env.reset(seed=0)
+    for _ in range(episodes):
+        (state, _), over = env.reset(), False
+        while not over:
+            state, reward, terminated, truncated, _ = env.step(policy[state])
+            total, over = total + reward, terminated or truncated
+    return total / episodes
+
+
+@pytest.mark.parametrize("in_core", [False, True])
+def test_frozen_lake(compiled, in_core):
+    env, learner = make("FrozenLake"), dq.QLearner(16, 4, gamma=0.99, seed=0)
+    if in_core:
+        learner.train(to_mdp(env), 2_000_000, max_episode_steps=100)
+    else:
+        learner.train(env, 400_000)
+    assert mean_return(env, learner, 1_000) >= 0.68
+
+
+@pytest.mark.parametrize("in_core", [False, True])
+def test_taxi(compiled, in_core):
+    env = make("Taxi")
+    learner = dq.QLearner(*table_shape(env), epsilon=0.1, planning_steps=10, seed=0)
+    learner.train(to_mdp(env) if in_core else env, 50_000)
+    assert mean_return(env, learner, 200) > 7.3  # the best is 7.93 on average
+    offered = np.array([env.unwrapped.action_mask(state) for state in range(500)])
+    assert learner.visits[offered == 0].any() == in_core
+
+
+@pytest.mark.parametrize("in_core", [False, True])
+def test_cliff_walking(backend, in_core):
+    env = make("CliffWalking", max_episode_steps=500)
+    learner = dq.QLearner(48, 4, gamma=1, alpha=1.0, epsilon=0.1, seed=0)
+    assert learner.train(to_mdp(env) if in_core else env, episodes=150).episodes == 150
+    assert mean_return(env, learner, 1) == -13
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("FrozenLake", 14 / 17), ("Taxi", 7.93), ("CliffWalking", -13)]
+)
+def test_toy_text_mdps_have_the_known_values(name, value):
+    mdp = to_mdp(make(name))
+    assert mdp.start @ dq.solve(mdp, gamma=1, horizon=2_000).values[0] == pytest.approx(value)
+
+
+def test_the_learners_seed_fixes_the_environment(backend):
+    def run(seed):
+        learner = dq.QLearner(*table_shape(gymnasium.make("Blackjack-v1")), seed=seed)
+        return learner.train(gymnasium.make("Blackjack-v1"), 300).returns.tolist(), bits(learner)
+
+    assert run(1) == run(1)
+    assert run(1)[0] != run(2)[0]
+
+
+class OneStep(gymnasium.Env):
+    """Odd starts, tuples and masks. Each episode is one step, from state 0 to state 5."""
+
+    observation_space = Tuple([Discrete(2, start=-1), Discrete(3, start=10)])
+    action_space = Tuple([Discrete(2, start=5), Discrete(2, start=-3)])
+
+    def __init__(self, terminates):
+        self.terminates = terminates
+
+    def reset(self, seed=None):
+        return (-1, 10), {"action_mask": (np.int8([0, 1]), np.int8([1, 0]))}
+
+    def step(self, action):
+        assert action == (6, -3)
+        return (0, 12), 1, self.terminates, not self.terminates, {}
+
+
+@pytest.mark.parametrize(("terminates", "value"), [(True, 1), (False, 10)])
+def test_starts_tuples_masks_and_endings(backend, terminates, value):
+    learner = dq.QLearner(6, 4, gamma=0.9, alpha=1.0, epsilon=1.0)
+    learner.q[5] = 10
+    assert learner.train(OneStep(terminates), episodes=20).lengths.tolist() == [1] * 20
+    assert learner.q[0].tolist() == [0, 0, value, 0]
+
+
+def test_numbering_is_row_major():
+    numbering = Numbering(OneStep.observation_space)
+    members = [(first, second) for first in (-1, 0) for second in (10, 11, 12)]
+    assert [numbering.member(index) for index in range(6)] == members
+    assert [numbering.index(member) for member in members] == list(range(6))
+    with pytest.raises(ValueError, match="13 is not in"):
+        numbering.index((-1, 13))
+
+
+def test_unfit_environments_are_refused():
+    with pytest.raises(TypeError, match="Discrete spaces"):
+        dq.QLearner(2, 2).train(gymnasium.make("CartPole-v1"), 1)
+    with pytest.raises(ValueError, match=r"needs a QLearner\(16, 4\)"):
+        dq.QLearner(2, 2).train(make("FrozenLake"), 1)
+    with pytest.raises(ValueError, match=r"use learner\.train"):
+        to_mdp(gymnasium.make("Blackjack-v1"))
