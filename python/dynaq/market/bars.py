@@ -50,8 +50,9 @@ def as_bars(data: "pd.DataFrame | pd.Series[Any]") -> pd.DataFrame:
     changed |= _adjusted(arrays | changed)
     # Untouched columns stay Series, so that pandas copies them if they are ever written to.
     fields: dict[str, Any] = {**given, **changed}
-    ordered = {name: fields[name] for name in FIELDS if name in fields}
-    bars = pd.DataFrame({**ordered, **others}, index=times, copy=False)
+    known = ("close", "volume") if _lacks_a_scale(arrays) else FIELDS
+    ordered: dict[Hashable, Any] = {name: fields[name] for name in known if name in fields}
+    bars = pd.DataFrame(ordered | others, index=times, copy=False)
     bars.attrs.update(data.attrs)
     return bars
 
@@ -149,19 +150,35 @@ def _adjusted(fields: dict[str, Floats]) -> dict[str, Floats]:
     scaled = {"close": adjusted.copy()}
     if raw is None:
         return scaled
-    factor = np.where(adjusted == raw, 1.0, adjusted / np.where(raw == 0, np.nan, raw))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        factor = adjusted / raw
+    zero = np.flatnonzero(raw == 0)
+    factor[zero] = np.where(adjusted[zero] == 0, 1.0, np.nan)
     for name in fields.keys() & {"open", "high", "low"}:
-        scaled[name] = np.where(fields[name] == raw, adjusted, fields[name] * factor)
+        scaled[name] = fields[name] * factor
+        np.copyto(scaled[name], adjusted, where=fields[name] == raw)
     if "open" in fields:
         # The ledger knows a stale open by exact equality, which rounded adjusted closes would undo.
-        stale = (fields["open"] == _previous(raw)) & ~np.isnan(adjusted)
-        scaled["open"] = np.where(stale, _previous(adjusted), scaled["open"])
+        stale = (fields["open"][1:] == _last_known(raw)[:-1]) & ~np.isnan(adjusted[1:])
+        opens = scaled["open"][1:]
+        np.copyto(opens, _last_known(adjusted)[:-1], where=stale)
         for name, widen in (("high", np.maximum), ("low", np.minimum)):
             if name in scaled:
-                scaled[name] = np.where(stale, widen(scaled[name], scaled["open"]), scaled[name])
+                widen(scaled[name][1:], opens, out=scaled[name][1:], where=stale)
     return scaled
 
 
-def _previous(closes: Floats) -> Floats:
-    """The last known close before each bar."""
-    return pd.Series(closes).ffill().shift().to_numpy()
+def _lacks_a_scale(fields: dict[str, Floats]) -> bool:
+    """Without the raw close, other prices are of use only if they are visibly adjusted already."""
+    if "close" in fields:
+        return False
+    if not fields.keys() >= {"high", "low"}:
+        return True
+    close = fields["adjclose"]
+    return bool(np.any((close > fields["high"] * 1.001) | (close < fields["low"] * 0.999)))
+
+
+def _last_known(closes: Floats) -> Floats:
+    if not np.isnan(closes).any():
+        return closes
+    return pd.Series(closes).ffill().to_numpy()

@@ -47,6 +47,7 @@ def doubts(bars: pd.DataFrame) -> Iterator[str]:
         yield (
             f"the close is zero or negative in {counted(len(low), 'bar')}, first {close[low[0]]:g} "
             f'on {stamp(times[low[0]])}: such prices need sizing="units" (--sizing units)'
+            + (", and a price that is missing must be left empty" if close[low[0]] == 0 else "")
         )
     if len(low) <= max(5, len(close) / 100):  # ratios mean nothing in a spread
         yield from _jumps(bars, times, close)
@@ -81,7 +82,7 @@ def _in_words(spacing: pd.Timedelta) -> str:
 
 
 def _stale_share(bars: pd.DataFrame) -> float:
-    """The share of opens that repeat the previous close. 0 where chance or a flat price explains it."""
+    """The share of opens that repeat the previous close, or 0 if chance could explain it."""
     if "open" not in bars or len(bars) < 10:
         return 0.0
     opens, closes = bars["open"].to_numpy()[1:], bars["close"].to_numpy()
@@ -102,7 +103,7 @@ def _jumps(bars: pd.DataFrame, times: pd.DatetimeIndex, close: Floats) -> Iterat
     large = large[(close[large] > 0) & (close[large + 1] > 0)][:_MOST_JUMPS] + 1
     volume = bars["volume"].to_numpy() if "volume" in bars else None
     slips, splits = [], []
-    for at in large:
+    for at in large.tolist():
         factor = max(ratios[at - 1], 1 / ratios[at - 1])
         move = f"{stamp(times[at])} ({close[at - 1]:g} to {close[at]:g})"
         if factor > 70:

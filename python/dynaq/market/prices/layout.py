@@ -2,10 +2,10 @@
 
 import csv
 from collections import Counter
+from collections.abc import Iterator
 from itertools import accumulate, islice
 from typing import NamedTuple
 
-from dynaq.market.bars import name_key
 from dynaq.market.prices.names import PRICE_ROLES, role_of
 from dynaq.market.prices.numbers import is_number
 from dynaq.market.prices.times import looks_like_time
@@ -119,7 +119,7 @@ def _likeliest_header(above: Rows, width: int) -> int | None:
 
 
 def _lists_symbols(row: list[str]) -> bool:
-    return bool(row) and role_of(row[0]) == "symbol" or name_key(row[:1]) in ("symbols", "tickers")
+    return bool(row) and role_of(row[0].lower().removesuffix("s")) == "symbol"
 
 
 def _with_symbols(names: list[str], above: Rows, below: Rows) -> tuple[list[str], list[str] | None]:
@@ -128,7 +128,10 @@ def _with_symbols(names: list[str], above: Rows, below: Rows) -> tuple[list[str]
         names, below = [below[-1][0], *names[1:]], below[:-1]
     neighbours = [row for row in below[:1] + above if _width(row) > 1]
     prices = [name for name in names[1:] if role_of(name) in PRICE_ROLES]
-    repeats = len(set(prices)) < len(prices)
+    merged = "" in names[1 : _width(names)] and any(
+        _width(row) > _width(names) for row in below[:1]
+    )
+    repeats = merged or len(set(prices)) < len(prices)
     labelled = [row for row in neighbours if _lists_symbols(row) and _width(row) >= _width(names)]
     if not prices or not (labelled or (repeats and neighbours)):
         return names, None
@@ -139,7 +142,7 @@ def _with_symbols(names: list[str], above: Rows, below: Rows) -> tuple[list[str]
 
 def _unmerged(row: list[str], other: list[str]) -> list[str]:
     """A spreadsheet holds the text of merged cells in the first one alone."""
-    filled = accumulate(row, lambda before, cell: cell or before)
+    filled: Iterator[str] = accumulate(row, lambda before, cell: cell or before)
     return [cell if own or twin else "" for cell, own, twin in zip(filled, row, other, strict=True)]
 
 

@@ -1,12 +1,14 @@
 """What a column's name says about its role."""
 
 import re
+from collections import Counter
+from collections.abc import Mapping
 
 from dynaq.market.bars import ADJUSTED_CLOSE_KEYS, name_key
 
 # The spellings of each role, the best first.
 _SPELLINGS = {
-    "time": "date time datetime timestamp unix opentime timeopen starttime tradedate dt ts t",
+    "time": "date time datetime timestamp unix opentime timeopen starttime windowstart dt ts t",
     "symbol": "symbol ticker tickersymbol tic sym instrument pair asset stock code tscode name",
     "open": "open opening opn o",
     "high": "high highest hi h",
@@ -51,10 +53,12 @@ def role_of(name: str) -> str | None:
     return ranked_role(name)[0]
 
 
-def split_symbol(name: str) -> tuple[str, str]:
-    """The symbol and the field of "AAPL.Close" or "close_AAPL". Other names have no symbol."""
-    if role_of(name) in (None, "volume"):
-        for pattern in _SYMBOL_AND_FIELD:
-            if match := pattern.fullmatch(name[:200]):
-                return match["symbol"], match["field"]
-    return "", name
+def split_symbols(names: Mapping[int, str]) -> dict[int, tuple[str, str]]:
+    """The symbols and fields in names such as "AAPL.Close" or "close_AAPL", if any repeat."""
+    readings = []
+    for pattern in _SYMBOL_AND_FIELD:
+        matches = {at: pattern.fullmatch(name[:200]) for at, name in names.items()}
+        readings.append({at: (m["symbol"], m["field"]) for at, m in matches.items() if m})
+    parts = max(readings, key=len)
+    repeats = Counter(word for part in parts.values() for word in part)
+    return parts if max(repeats.values(), default=0) > 1 else {}

@@ -13,7 +13,22 @@ from dynaq.market.prices.table import Column
 
 MISSING = frozenset(
     spelling
-    for word in "null|NaN|-nan|n/a|NA|n.a.|n/d|ND|#N/A|#N/A N/A|<NA>|NaT|None|\\N".split("|")
+    for word in [
+        "null",
+        "NaN",
+        "-nan",
+        "n/a",
+        "NA",
+        "n.a.",
+        "n/d",
+        "ND",
+        "#N/A",
+        "#N/A N/A",
+        "<NA>",
+        "NaT",
+        "None",
+        "\\N",
+    ]
     for spelling in (word, word.lower(), word.upper())
 ) | {"", ".", "..", "-", "--", "---", "\N{EN DASH}", "\N{EM DASH}", "Null", "Nan"}
 

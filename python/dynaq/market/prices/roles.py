@@ -1,7 +1,6 @@
 """Which column of a table is which."""
 
-from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from itertools import permutations
 from typing import TypeAlias
 
@@ -10,10 +9,10 @@ import pandas as pd
 
 from dynaq._checks import Bools, Floats
 from dynaq.market.bars import listed, name_key
-from dynaq.market.prices.names import LAST_RANK, PRICE_ROLES, ranked_role, role_of, split_symbol
+from dynaq.market.prices.names import LAST_RANK, PRICE_ROLES, ranked_role, role_of, split_symbols
 from dynaq.market.prices.numbers import MISSING, is_number, read_numbers
-from dynaq.market.prices.table import Column, Table, sample
-from dynaq.market.prices.times import cell_text, holds_clocks, holds_day_numbers, holds_times
+from dynaq.market.prices.table import Column, Table, cell_text, sample
+from dynaq.market.prices.times import holds_clocks, holds_day_numbers, holds_times
 
 Roles: TypeAlias = dict[str, int]  # a role, and the position of its column
 
@@ -47,7 +46,7 @@ def given_roles(table: Table, columns: Mapping[str, str | int] | None) -> Roles:
 
 def key_roles(table: Table, given: Roles) -> Roles:
     """The columns that say which bar a row is: `time`, and any `clock` and `symbol`."""
-    roles = {role: given[role] for role in ("time", "clock", "symbol") if role in given}
+    roles: Roles = {role: given[role] for role in ("time", "clock", "symbol") if role in given}
     free = [at for at in range(table.cells.shape[1]) if at not in given.values()]
     if "time" not in roles:
         roles["time"] = _time_column(table, free)
@@ -61,7 +60,7 @@ def key_roles(table: Table, given: Roles) -> Roles:
 def number_columns(table: Table, taken: Iterable[int]) -> list[int]:
     """The columns that hold values: not times, words or row numbers."""
     free = sorted(set(range(table.cells.shape[1])) - set(taken))
-    found = [at for at in free if _holds_values(table.cells[at], role_of(table.name(at)))]
+    found = [at for at in free if _holds_values(table.cells[at], table.name(at))]
     if table.names is None:
         return found
     return [at for at in found if not _is_row_number(table, at)]
@@ -81,14 +80,15 @@ def series_roles(
         return {"": _overridden(table, roles, chosen)}
     if roles.keys() & {"close", "adj_close"} and not _tickers_only(names.values(), roles):
         return {"": roles | chosen}
-    if len(numbers) == 1 and not roles:
+    for at, name in enumerate(table.names or []):
+        if role_of(name) == "close" and len(name) > 3:
+            raise ValueError(f"it has no prices in {table.name(at)!r}: export it again")
+    if len(numbers) == 1 and (not roles or len(names[numbers[0]]) <= 2):
         return {"": {"close": numbers[0]} | chosen}
     if table.names is None:
         return {"": _positional_roles(table, numbers, times) | chosen}
-    parts = {at: split_symbol(name) for at, name in names.items()}
-    repeats = Counter(word for part in parts.values() if part[0] for word in part)
-    if max(repeats.values(), default=0) > 1:
-        return _by_symbol(table, {at: part for at, part in parts.items() if part[0]})
+    if parts := split_symbols(names):
+        return _by_symbol(table, parts)
     if len(numbers) < 2 or len(set(names.values())) < len(names):
         raise unclear(table, "close")
     return {name: {"close": at} for at, name in names.items()}
@@ -96,7 +96,7 @@ def series_roles(
 
 def is_one_instrument(table: Table, columns: list[int]) -> bool:
     """Whether columns taken for symbols look more like a high and a low under other names."""
-    if "high" in (role_of(table.name(at)) for at in columns):
+    if {"high", "vol", "volume"} & {name_key(table.name(at)) for at in columns}:
         return True
     if not 4 <= len(columns) <= 12:
         return False
@@ -178,8 +178,10 @@ def _is_price_like(column: Column) -> bool:
     return not cells or any(is_number(cell) and not cell.isdigit() for cell in cells)
 
 
-def _holds_values(column: Column, role: str | None) -> bool:
-    if role == "time" or column.dtype.kind in "bMm":
+def _holds_values(column: Column, name: str) -> bool:
+    role = role_of(name)
+    is_time = role == "time" and (len(name) > 2 or holds_times(column))  # T is a ticker too
+    if is_time or column.dtype.kind in "bMm":
         return False
     cells = sample(column, 30)
     if column.dtype.kind in "iuf":
@@ -214,10 +216,11 @@ def _named_roles(table: Table, names: Mapping[int, str], skip: Iterable[str] = (
     return roles
 
 
-def _tickers_only(names: Iterable[str], roles: Roles) -> bool:
-    """C, O, L and V are tickers too. As fields they come with an H."""
-    closes = [name for name in names if role_of(name) == "close"]
-    return all(len(name) == 1 for name in closes) and not roles.keys() & {"high", "adj_close"}
+def _tickers_only(names: Collection[str], roles: Roles) -> bool:
+    """C, H, L, O and V are tickers too. As fields they come together, and with few others."""
+    if any(len(name) > 3 for name in names if role_of(name) in ("close", "adj_close")):
+        return False
+    return len(names) > 12 or not roles.keys() >= {"high", "low"}
 
 
 def _overridden(table: Table, roles: Roles, chosen: Roles) -> Roles:

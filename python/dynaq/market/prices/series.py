@@ -11,8 +11,8 @@ from dynaq._checks import Bools, Floats, Ints
 from dynaq.market.bars import ADJUSTED_CLOSE_KEYS, FIELDS, as_bars, listed, name_key, stamp
 from dynaq.market.prices import audit, roles
 from dynaq.market.prices.numbers import decimal_mark, read_numbers
-from dynaq.market.prices.table import Table, sample
-from dynaq.market.prices.times import cell_text, read_clocks, read_times
+from dynaq.market.prices.table import Table, cell_text, sample
+from dynaq.market.prices.times import read_clocks, read_times
 
 # Most files have no row to drop, and a slice picks their rows without copying them.
 Rows: TypeAlias = Ints | slice
@@ -40,6 +40,7 @@ class PriceTable:
         self._numbers = roles.number_columns(table, [*self._keys.values(), *given.values()])
         self._series = roles.series_roles(table, given, self._numbers, self._times)
         self._rows = self._rows_by_symbol()
+        self._doubt_last_row()
         if len(self._series) > 1 and len(self._rows) > 1:
             raise roles.unclear(table, "close")
         self._symbols = list(self._rows if self._rows and len(self._series) == 1 else self._series)
@@ -85,8 +86,10 @@ class PriceTable:
             self._doubt_words(rows, own[role])
         order, dropped["repeated"] = self._in_order(rows, own)
         columns = own if closes_only else own | self._features(symbol, own)
-        values = {name: np.ascontiguousarray(self._values(at)[0][order]) for name, at in columns.items()}
-        times = pd.DatetimeIndex(self._times[order], name="time", copy=order is not _ALL)
+        values = {
+            name: np.ascontiguousarray(self._values(at)[0][order]) for name, at in columns.items()
+        }
+        times = pd.DatetimeIndex(self._times[order], name="time", copy=order is _REVERSED)
         bars = as_bars(pd.DataFrame(values, times, copy=False))
         column = self._table.name(_price_column(own))
         subject = repr(column) if symbol in ("", column) else f"{symbol} {column!r}"
@@ -171,31 +174,27 @@ class PriceTable:
 
     def _priced_rows(self, symbol: str, own: roles.Roles) -> tuple[Rows, dict[str, int]]:
         """The rows that have a time and a close, and how many others there were of each kind."""
-        if len(self._rows) > 1:
-            rows = self._rows[symbol]
-        elif self._timeless.any() or any(
-            np.isnan(self._values(own[role])[0]).any() for role in _CLOSES if role in own
-        ):
-            rows = np.arange(len(self._times))
-        else:
-            return _ALL, {}
-        timeless = self._timeless[rows]
+        rows = self._rows[symbol] if len(self._rows) > 1 else _ALL
+        timed = ~self._timeless[rows]
         for column in (own[role] for role in _CLOSES if role in own):
-            words = rows[self._values(column)[1][rows] & ~timeless]
+            words = _among(rows, self._values(column)[1][rows] & timed)
             if len(words):
                 raise ValueError(
                     f"{self._table.quote(words[0], column)}, which is not a price: "
                     "correct it, or leave the cell empty"
                 )
         priced = ~np.isnan(self._values(_price_column(own))[0][rows])
-        self._refuse_lost_prices(rows[priced & timeless], last_timed=rows[~timeless][-1])
-        kept = rows[priced & ~timeless]
+        if (priced & timed).all():
+            return rows, {}
+        kept = _among(rows, priced & timed)
+        if len(lost := _among(rows, priced & ~timed)):
+            self._refuse_lost_prices(lost, last_timed=_among(rows, timed)[-1])
         if not len(kept):
             column_name = self._table.name(_price_column(own))
             raise ValueError(f"it has no prices in {column_name!r}: export it again")
-        notes = self._table.cells.iloc[rows[timeless]].notna().any(axis=1)
+        notes = self._table.cells.iloc[_among(rows, ~timed)].notna().any(axis=1)
         return kept, {
-            "without a close": int(np.count_nonzero(~priced & ~timeless)),
+            "without a close": int(np.count_nonzero(timed & ~priced)),
             "without a time": int(notes.sum()),
         }
 
@@ -205,16 +204,14 @@ class PriceTable:
             cell = self._table.cells[self._keys["time"]].iloc[row]
             if row < last_timed or len(rows) > 10 or re.search(r"\d", str(cell)):
                 raise self._bad_time(row)
-        if len(rows):
-            place = self._table.quote(rows[0], self._keys["time"])
-            self.doubts.append(f"{place}, so it was taken for a total and left out")
+        place = self._table.quote(rows[0], self._keys["time"])
+        self.doubts.append(f"{place}, so it was taken for a total and left out")
 
     def _bad_time(self, row: int) -> ValueError:
         place = self._table.quote(row, self._keys["time"])
         if "clock" in self._keys:
-            place += (
-                f" and {str(self._table.cells[self._keys['clock']].iloc[row])[:40]!r} beside it"
-            )
+            clock = cell_text(self._table.cells[self._keys["clock"]].iloc[row])
+            place += f" and {clock[:40]!r} beside it"
         return ValueError(
             f"{place}, which cannot be read as a time: write times like 2024-01-31 09:30, "
             "or check dayfirst and columns (--dayfirst, --monthfirst, --columns)"
@@ -256,13 +253,24 @@ class PriceTable:
             self.doubts.append(f"{conflict}: the first was kept")
             return
 
+    def _doubt_last_row(self) -> None:
+        """A download that broke off may have cut the last close short."""
+        if self._table.delimiter is None or len(self._series) > 1 or len(self._times) < 3:
+            return
+        blank = self._table.cells.iloc[-3:, _price_column(self._roles("")) :].isna().to_numpy()
+        if not blank[-1, 0] and blank[-1, 1:].all() and not blank[:-1, 1:].all(axis=1).any():
+            place = self._table.place(len(self._times) - 1)
+            self.doubts.append(f"{place} ends at its close: check that the file was not cut short")
+
     def _doubt_words(self, rows: Rows, column: int) -> None:
-        stray = self._values(column)[1]
-        if stray[rows].any():
-            words = np.flatnonzero(stray) if isinstance(rows, slice) else rows[stray[rows]]
+        if len(words := _among(rows, self._values(column)[1][rows])):
             place = self._table.quote(words[0], column)
             more = f", as were {len(words) - 1:,} more" if len(words) > 1 else ""
             self.doubts.append(f"{place}, which is not a number: it was read as missing{more}")
+
+
+def _among(rows: Rows, chosen: Bools) -> Ints:
+    return np.flatnonzero(chosen) if isinstance(rows, slice) else rows[chosen]
 
 
 def _price_column(own: roles.Roles) -> int:

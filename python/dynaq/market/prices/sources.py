@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from pathlib import Path
-from typing import IO, Any, TypeAlias
+from typing import IO, Any, TypeAlias, cast
 from zipfile import BadZipFile, ZipFile
 
 import pandas as pd
@@ -19,8 +19,8 @@ from dynaq.market.prices.formats import time_format
 from dynaq.market.prices.layout import HEAD_ROWS, Layout, find_layout, split_rows, too_many_cells
 from dynaq.market.prices.names import role_of
 from dynaq.market.prices.numbers import MISSING, PLAIN, decimal_mark
-from dynaq.market.prices.table import Table, sample
-from dynaq.market.prices.times import cell_text
+from dynaq.market.prices.table import Table, cell_text, sample
+from dynaq.market.prices.times import NOT_TIMES
 
 Source: TypeAlias = "str | os.PathLike[str] | IO[Any] | pd.DataFrame | pd.Series[Any]"
 
@@ -41,10 +41,8 @@ def source_name(source: Source) -> str:
 
 
 def open_table(source: Source) -> Table:
-    if isinstance(source, pd.Series):
-        return _from_frame(source.to_frame("close" if source.name is None else source.name))
-    if isinstance(source, pd.DataFrame):
-        return _from_frame(source)
+    if isinstance(source, pd.Series | pd.DataFrame):
+        return _from_frame(source.to_frame("close") if isinstance(source, pd.Series) else source)
     if isinstance(source, str | os.PathLike):
         if re.match(r"[a-z][a-z0-9]+:/", os.fspath(source)) and not Path(source).exists():
             raise ValueError("prices are read from local files only: download it first")
@@ -53,7 +51,7 @@ def open_table(source: Source) -> Table:
             return _from_file(file if file.seekable() else _in_memory(file), path.suffix.lower())
     if not hasattr(source, "read"):
         raise TypeError(f"prices come from a path, a file or a DataFrame, not {type(source)}")
-    return _from_file(_in_memory(source), "")
+    return _from_file(_in_memory(cast("IO[Any]", source)), "")
 
 
 def _in_memory(stream: IO[Any]) -> IO[bytes]:
@@ -142,7 +140,7 @@ def _from_frame(frame: pd.DataFrame) -> Table:
         names = ["" if level.name is None else str(level.name) for level in levels] + names
         symbols = symbols and [""] * len(levels) + symbols
     cells = pd.DataFrame(dict(enumerate(columns)))
-    headerless = list(frame.columns) == list(range(frame.shape[1])) and len(names) > 2
+    headerless = frame.columns.equals(pd.RangeIndex(frame.shape[1])) and len(names) > 2
     return _with_decimal(Table(cells, None if headerless else names, symbols))
 
 
@@ -235,6 +233,7 @@ def _read_body(
     iso = [at for at in columns if cells[at] and time_format(cells[at][0]) == "ISO8601"]
     if _NEW_PARSER:
         options |= {"parse_dates": iso, "date_format": "ISO8601"}
+        options["na_values"] |= {at: ["", *NOT_TIMES] for at in iso}
     elif any(len(cell) > 15 or "e" in cell.lower() for at in plain for cell in cells[at]):
         options["float_precision"] = "round_trip"
     texts = {at: str for at in columns if at not in options.get("parse_dates", ())}

@@ -26,13 +26,21 @@ class Table:
         return (self.names and self.names[column]) or f"column_{column}"
 
     def place(self, row: int) -> str:
-        return f"row {row}" if self.first_line is None else f"line {self.first_line + row}"
+        if self.first_line is None:
+            return f"row {row}"
+        texts = (column.iloc[:row] for _, column in self.cells.items() if column.dtype.kind == "O")
+        breaks = sum(int(text.str.count("\n").sum()) for text in texts) if self.delimiter else 0
+        return f"line {self.first_line + row + breaks}"  # a quoted cell may span lines
 
     def quote(self, row: int, column: int) -> str:
         """Where a cell is and what it holds, for a message."""
         cell = self.cells[column].iloc[row]
-        shown = "nothing" if pd.isna(cell) else repr(str(cell)[:40])
+        shown = "nothing" if pd.isna(cell) else repr(cell_text(cell)[:40])
         return f"{self.place(row)} has {shown} in {self.name(column)!r}"
+
+
+def cell_text(cell: object) -> str:
+    return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell).strip()
 
 
 def spread(column: Column, count: int) -> Column:

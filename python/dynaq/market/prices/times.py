@@ -9,10 +9,12 @@ from numpy.typing import NDArray
 
 from dynaq.market.prices.formats import is_clock, time_format, utc_offset
 from dynaq.market.prices.numbers import read_numbers
-from dynaq.market.prices.table import Column, sample, spread
+from dynaq.market.prices.table import Column, cell_text, sample, spread
 
+NOT_TIMES = ["now", "today"]  # pandas would read them as the present moment
 _MOST_FORMATS = 8  # in one column
 _EPOCH_UNITS = np.array([1e11, 1e14, 1e17])  # where ms, us and ns take over from seconds
+_MICROS_A_YEAR = 365 * 86_400e6
 _DAY_NUMBERS = (10_000, 80_000)
 _SPREADSHEET_DAY_OF_1970 = 25_569
 # Offsets that change with the season are matched to one of these, to keep the local clock.
@@ -37,6 +39,8 @@ def read_times(column: Column, dayfirst: bool | None) -> pd.DatetimeIndex:
     if column.dtype.kind in "iuf" or _is_counted(sample(column)):
         return _from_numbers(read_numbers(column, ".")[0])
     text = column if pd.api.types.infer_dtype(column) == "string" else column.map(str, "ignore")
+    if (wordy := text.isin(NOT_TIMES)).any():
+        text = text.mask(wordy)
     times = _from_text(text, _is_dayfirst(text) if dayfirst is None else dayfirst)
     return _in_written_zone(times, text)
 
@@ -49,8 +53,10 @@ def read_clocks(column: Column) -> pd.TimedeltaIndex:
     texts = [str(cell).strip().removesuffix(".0") for cell in distinct]
     width = max((len(text) for text in texts if text.isdigit()), default=0)
     texts = [_with_colons(text, width) if text.isdigit() else text for text in texts]
-    times = _from_text(pd.Series([f"1970-01-01 {text}" for text in texts] + [""]), False)
-    return (times - pd.Timestamp(0, tz="UTC").as_unit("us"))[codes]  # the code of a blank is -1
+    texts = [f"1970-01-01 {text}" for text in texts] + [""]  # the code of a blank is -1
+    offsets = pd.to_timedelta([utc_offset(text) or 0 for text in texts], unit="min")
+    clocks = _from_text(pd.Series(texts), False) - pd.Timestamp(0, tz="UTC") + offsets
+    return clocks.as_unit("us")[codes]
 
 
 def looks_like_time(text: str) -> bool:
@@ -78,10 +84,6 @@ def holds_clocks(column: Column) -> bool:
     return 2 * sum(map(is_clock, cells)) > len(cells)
 
 
-def cell_text(cell: object) -> str:
-    return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell).strip()
-
-
 def _with_colons(digits: str, width: int) -> str:
     digits = digits.zfill(width + width % 2).ljust(4, "0")
     return ":".join(digits[start : start + 2] for start in range(0, len(digits), 2))
@@ -103,7 +105,9 @@ def _from_numbers(values: NDArray[np.float64]) -> pd.DatetimeIndex:
         return _from_counts(np.round((values - _SPREADSHEET_DAY_OF_1970) * 86_400), 1e6)
     if typical < 1e8:  # row numbers, or dates such as 240102 that have several readings
         return _from_counts(np.full(len(values), np.nan), 1e6)
-    return _from_epochs(values).tz_localize("UTC")
+    return _from_epochs(
+        values, float(np.quantile(np.abs(known), 0.75, method="lower"))
+    ).tz_localize("UTC")
 
 
 def _from_digits(values: NDArray[np.float64], form: str, width: int) -> pd.DatetimeIndex:
@@ -112,15 +116,18 @@ def _from_digits(values: NDArray[np.float64], form: str, width: int) -> pd.Datet
     return pd.to_datetime([*texts, ""], format=form, errors="coerce").as_unit("us")[codes]
 
 
-def _from_epochs(values: NDArray[np.float64]) -> pd.DatetimeIndex:
-    sizes = np.abs([np.nanmin(values), np.nanmax(values)])
-    smallest, largest = np.searchsorted(_EPOCH_UNITS, np.sort(sizes))
-    if smallest != largest:
-        # Either files in several units were joined, or the column passes close to 1970.
-        micros = 1e6 / 1e3 ** np.searchsorted(_EPOCH_UNITS, values)
-        if not ((values * micros < 6e14) | (values * micros > 4e15)).any():
-            return _from_counts(values, micros)
-    return _from_counts(values, 1e6 / 1e3**largest)
+def _from_epochs(values: NDArray[np.float64], large: float) -> pd.DatetimeIndex:
+    """The unit follows from the size of a `large` value."""
+    micros_each = 1e6 / 1e3 ** np.searchsorted(_EPOCH_UNITS, large)
+    if large / 4 < np.nanmin(values) and np.nanmax(values) < large * 4:
+        return _from_counts(values, micros_each)
+    years = np.abs(values) * micros_each / _MICROS_A_YEAR
+    if large * micros_each < 20 * _MICROS_A_YEAR or ((years > 1) & (years < 20)).any():
+        return _from_counts(values, micros_each)  # the sizes vary because the times near 1970
+    # Files in several units were joined, or a cell is no epoch at all.
+    micros = values * (1e6 / 1e3 ** np.searchsorted(_EPOCH_UNITS, values))
+    recent = (micros > 20 * _MICROS_A_YEAR) & (micros < 130 * _MICROS_A_YEAR)
+    return _from_counts(np.where(recent, micros, np.nan), 1)
 
 
 def _from_counts(counts: NDArray[np.float64], micros_each: Any) -> pd.DatetimeIndex:
@@ -142,7 +149,7 @@ def _from_text(text: Column, dayfirst: bool) -> pd.DatetimeIndex:
         form = next((form for form in forms if form not in tried), None)
         if form is None:
             break
-        parsed = pd.to_datetime(text.array, format=form, utc=True, errors="coerce")
+        parsed = pd.DatetimeIndex(pd.to_datetime(text, format=form, utc=True, errors="coerce"))
         if "%y" in form:  # strptime takes the years to 68 for future ones
             future = parsed > pd.Timestamp.now("UTC") + pd.DateOffset(years=10)
             parsed = parsed.where(~future, parsed - pd.DateOffset(years=100))
@@ -163,7 +170,7 @@ def _is_dayfirst(text: Column) -> bool:
         return False
     for part in (spread(text, 1_000), text):
         by_day, by_month = _from_text(part, True), _from_text(part, False)
-        if lead := int(by_day.notna().sum() - by_month.notna().sum()):
+        if lead := len(by_day.dropna()) - len(by_month.dropna()):
             dayfirst = lead > 0
             break
     else:
@@ -210,6 +217,6 @@ def _in_written_zone(times: pd.DatetimeIndex, text: Column) -> pd.DatetimeIndex:
     for zone in (*zones, *_SEASONAL_ZONES):
         if (instants.tz_convert(zone).tz_localize(None) == written).all():
             return times.tz_convert(zone)
-    if (written == written.normalize()).all():
-        return (times.tz_localize(None) + offsets.max() + pd.Timedelta(hours=6)).normalize()
+    if (written == written.normalize()).all():  # daily bars: each midnight falls back on its date
+        return (times.tz_localize(None) + offsets.max() + pd.Timedelta(hours=2)).normalize()
     return times
