@@ -181,4 +181,4 @@ def _lacks_a_scale(fields: dict[str, Floats]) -> bool:
 def _last_known(closes: Floats) -> Floats:
     if not np.isnan(closes).any():
         return closes
-    return pd.Series(closes).ffill().to_numpy()
+    return np.asarray(pd.Series(closes).ffill(), np.float64)
