@@ -7,6 +7,10 @@ from typing import TYPE_CHECKING, Any
 from dynaq._backend import backend as backend
 
 if TYPE_CHECKING:
+    from dynaq.finance import options as options
+    from dynaq.finance.compare import compare as compare
+    from dynaq.finance.forecast import ForecastStrategy as ForecastStrategy
+    from dynaq.finance.portfolio import optimize_portfolio as optimize_portfolio
     from dynaq.market import features as features
     from dynaq.market import simulate as simulate
     from dynaq.market.backtest import backtest as backtest
@@ -25,6 +29,7 @@ if TYPE_CHECKING:
     from dynaq.storage import FilePath
     from dynaq.trading.env import TradingEnv as TradingEnv
     from dynaq.trading.strategy import Strategy as Strategy
+    from dynaq.trading.sweep import sweep as sweep
     from dynaq.trading.trader import Trader as Trader
     from dynaq.trading.walkforward import WalkForward as WalkForward
     from dynaq.trading.walkforward import walk_forward as walk_forward
@@ -33,6 +38,10 @@ __version__ = "0.1.0"
 
 # Each name loads its module on first use, so that a host that only learns never loads pandas.
 _HOMES = {
+    "finance.compare": ["compare"],
+    "finance.forecast": ["ForecastStrategy"],
+    "finance.options": ["options"],
+    "finance.portfolio": ["optimize_portfolio"],
     "market.backtest": ["backtest"],
     "market.costs": ["Costs"],
     "market.features": ["features"],
@@ -46,6 +55,7 @@ _HOMES = {
     "rl.solvers": ["evaluate", "solve"],
     "trading.env": ["TradingEnv"],
     "trading.strategy": ["Strategy"],
+    "trading.sweep": ["sweep"],
     "trading.trader": ["Trader"],
     "trading.walkforward": ["WalkForward", "walk_forward"],
     "tasks.execution": ["Execution"],

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 import dynaq
-from dynaq.cli import backtest, demo, example, output, policy
+from dynaq.cli import backtest, compare, demo, example, options, output, policy, portfolio, sweep
 
 app = typer.Typer(
     add_completion=False,
@@ -20,6 +20,10 @@ for command in (
     policy.signal,
     policy.inspect,
     policy.export,
+    sweep.sweep,
+    compare.compare,
+    portfolio.portfolio,
+    options.options,
     example.example,
 ):
     app.command()(command)

@@ -1,0 +1,68 @@
+"""`dynaq compare`: the learners beside the forecasters."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+import dynaq as dq
+from dynaq.cli import output, pictures, prices
+from dynaq.cli import strategy as options
+
+
+class Knob(StrEnum):
+    k = "k"
+    degree = "degree"
+    leaf_size = "leaf-size"
+
+
+def compare(
+    file: options.PriceFile,
+    models: Annotated[
+        list[str] | None,
+        typer.Option("--model", help="dyna, q or a preset such as knn; all by default. Repeat it."),
+    ] = None,
+    plot: pictures.Plot = None,
+    vary: Annotated[
+        list[Knob] | None, typer.Option(help="What the plot of overfitting varies; all by default.")
+    ] = None,
+    as_json: options.AsJson = False,
+    cost_bps: options.CostBps = 5.0,
+    fill: options.FillAt = options.Fill.next,
+    sizing: options.SizedIn = options.Sizing.fraction,
+    cash: options.Cash = 100_000,
+    positions: options.Positions = "-1,0,1",
+    features: options.Features = None,
+    seed: options.Seed = 0,
+    train: options.Train = None,
+    test: options.Test = None,
+    rolling: options.Rolling = False,
+    symbol: prices.Symbol = None,
+    columns: prices.Columns = None,
+    dayfirst: prices.DayFirst = None,
+) -> None:
+    """Put Dyna, textbook Q-learning and the forecasters side by side on the same folds."""
+    if vary and not plot:
+        raise ValueError("--vary chooses what is drawn; add --plot OUT.png")
+    output.check_destinations([plot], sources=[file])
+    comparison = dq.compare(
+        prices.load_bars(file, symbol, columns, dayfirst),
+        models or None,
+        train,
+        test,
+        rolling=rolling,
+        features=features or None,
+        positions=options.parse_numbers("--positions", positions),
+        costs=dq.Costs(cost_bps),
+        fill=fill.value,
+        sizing=sizing.value,
+        cash=cash,
+        seed=seed,
+    )
+    if as_json:
+        rows = comparison.table.to_dict("index")
+        output.print_json({"models": rows, "buy_and_hold": comparison.buy_and_hold.stats})
+    else:
+        print(comparison)
+    if plot:
+        pictures.save(comparison.plot_overfitting(*(knob.name for knob in vary or ())), plot)

@@ -1,0 +1,224 @@
+"""`compare`: Dyna, textbook Q-learning and the forecasters, on the same folds."""
+
+import math
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from time import perf_counter
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from dynaq._checks import Floats, one_of, require_extra
+from dynaq.finance.forecast import ForecastStrategy
+from dynaq.market.result import Result
+from dynaq.report.evidence import Evidence, Table, percent
+from dynaq.report.progress import progress_bar
+from dynaq.trading.base import BaseStrategy, History
+from dynaq.trading.strategy import Strategy
+from dynaq.trading.sweep import judge_among
+from dynaq.trading.verdict import timing_p_value
+from dynaq.trading.walkforward import Window, windows
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+LEARNERS = ("dyna", "q")
+# For each knob: the preset that shows it, and its values from the loosest fit to the closest.
+KNOBS = {
+    "k": ("knn", (300, 100, 30, 10, 3, 1)),
+    "degree": ("polynomial", (1, 2, 3, 4)),
+    "leaf_size": ("tree", (300, 100, 30, 10, 3, 1)),
+}
+_ACCURACY = ("rmse_in", "rmse_out", "correlation_in", "correlation_out")
+_COLUMNS = (
+    "verdict", "p_value", "adjusted_p_value", *_ACCURACY, "sharpe_in", "sharpe", "total_return",
+    "n_trades", "train_seconds", "query_seconds",
+)  # fmt: skip
+
+
+def compare(
+    bars: "pd.DataFrame | pd.Series[Any]",
+    models: Iterable[str] | Mapping[str, Any] | None = None,
+    train: int | None = None,
+    test: int | None = None,
+    *,
+    rolling: bool = False,
+    progress: bool | None = None,
+    **shared: Any,
+) -> "Comparison":
+    """Walk each model forward over the same windows: by default "dyna", "q" and every preset.
+
+    A dict of `models` gives names to presets and to regressors of your own. `shared` goes to them
+    all: `features`, `positions`, `costs`, `fill`, `sizing`, `cash` and `seed`.
+    """
+    strategies = {name: _strategy(model, shared) for name, model in _named(models).items()}
+    histories = {name: strategy.history(bars) for name, strategy in strategies.items()}
+    history = next(iter(histories.values()))
+    plan = windows(len(history), train, test, rolling)
+    rows, failures = {}, {}
+    with progress_bar("Comparing", len(strategies), progress) as report:
+        for done, (name, strategy) in enumerate(strategies.items(), 1):
+            try:
+                rows[name] = _measure(strategy, histories[name], plan)
+            except ValueError as error:
+                failures[name] = error
+            report(done)
+    if not rows:
+        raise next(iter(failures.values()))
+    for name, failure in failures.items():
+        warnings.warn(f"{name} is left out: {failure}", stacklevel=2)
+    judged = [row | judge_among(len(rows), row) for row in rows.values()]
+    table = pd.DataFrame(judged, pd.Index(list(rows), name="model"), _COLUMNS)
+    return Comparison(table, next(iter(rows.values()))["buy_and_hold"], bars, plan, shared)
+
+
+class Comparison:
+    """`table` has a row for each model, and `buy_and_hold` is the Result of the same test bars."""
+
+    def __init__(
+        self,
+        table: pd.DataFrame,
+        buy_and_hold: Result,
+        bars: Any,
+        plan: Sequence[Window],
+        shared: Mapping[str, Any],
+    ) -> None:
+        self.table, self.buy_and_hold = table, buy_and_hold
+        self._bars, self._plan, self._shared = bars, plan, shared
+
+    def overfitting(self, knob: str, values: Iterable[int] | None = None) -> pd.DataFrame:
+        """Accuracy in and out of sample at each value of "k", "degree" or "leaf_size"."""
+        preset, usual = KNOBS[one_of("knob", knob, KNOBS)]
+        history = ForecastStrategy(**self._shared).history(self._bars)
+        if values is None:
+            values = [value for value in usual if knob != "degree" or _is_quick(value, history)]
+        rows = {}
+        for value in values:
+            settings = {**self._shared, knob: value}
+            rows[value] = _measure(ForecastStrategy(preset, **settings), history, self._plan)
+        index = pd.Index(list(rows), name=knob)
+        return pd.DataFrame(list(rows.values()), index, [*_ACCURACY, "sharpe_in", "sharpe"])
+
+    def plot_overfitting(self, *knobs: str) -> "Figure":
+        """The error in and out of sample as each of `knobs` varies; by default, all three."""
+        from dynaq.report.overfitting import overfitting_figure
+
+        return overfitting_figure([self.overfitting(knob) for knob in knobs or KNOBS])
+
+    def evidence(self) -> Evidence:
+        edges = self.table.index[self.table["verdict"] == "edge"]
+        outcome = f"Edge: {', '.join(map(str, edges))}" if len(edges) else "No model shows an edge"
+        headline = f"{outcome}, allowing for the {len(self.table)} that were tried."
+        stats = self.buy_and_hold.stats
+        remark = (
+            f"On the same {len(self.buy_and_hold.equity):,} test bars, buy-and-hold returned "
+            f"{percent(stats['total_return'])} with a Sharpe ratio of {stats['sharpe']:.2f}."
+        )
+        accuracy = self._shown(
+            "Forecasts",
+            rmse_in=("RMSE in sample", "#.4g"),
+            rmse_out=("Out of sample", "#.4g"),
+            correlation_in=("Correlation in sample", ".3f"),
+            correlation_out=("Out of sample", ".3f"),
+        )
+        trading = self._shown(
+            "After costs",
+            sharpe_in=("Sharpe in sample", ".2f"),
+            sharpe=("Out of sample", ".2f"),
+            n_trades=("Trades", ",.0f"),
+            train_seconds=("Train s", ".3f"),
+            query_seconds=("Query s", ".3f"),
+            verdict=("Verdict", ""),
+        )
+        return Evidence(headline, [remark], [table for table in (trading, accuracy) if table.rows])
+
+    def _shown(self, title: str, **columns: tuple[str, str]) -> Table:
+        labels, formats = zip(*columns.values(), strict=True)
+        rows = [
+            (str(name), *map(format, values, formats))
+            for name, *values in self.table[list(columns)].dropna().itertuples()
+        ]
+        return Table(title, ("", *labels), rows)
+
+    def __repr__(self) -> str:
+        return str(self.evidence())
+
+
+def _named(models: Any) -> dict[str, Any]:
+    if models is None:
+        require_extra("sklearn", "ml")
+        from dynaq.finance.regressors import PRESETS
+
+        models = [*LEARNERS, *PRESETS]
+    if not isinstance(models, Mapping):
+        models = {str(model): model for model in ([models] if isinstance(models, str) else models)}
+    if not models:
+        raise ValueError("there are no models to compare: name some, such as ['dyna', 'knn']")
+    return dict(models)
+
+
+def _strategy(model: Any, shared: Mapping[str, Any]) -> BaseStrategy[Any]:
+    if isinstance(model, str) and model in LEARNERS:
+        return Strategy(learner=model, **shared)
+    return ForecastStrategy(model, **shared)
+
+
+def _is_quick(degree: int, history: History) -> bool:
+    return degree == 1 or math.comb(len(history.columns) + degree, degree) <= 1_000
+
+
+def _measure(
+    strategy: BaseStrategy[Any], history: History, plan: Sequence[Window]
+) -> dict[str, Any]:
+    """What `walk_forward` finds, with the forecasts and the times that it does not keep."""
+    tested = history[plan[0].test.start :]
+    targets, forecasts, in_sample = [], [], []
+    held = train_seconds = query_seconds = 0.0
+    for window in plan:
+        past, coming = history[window.train], history[window.test]
+        start = perf_counter()
+        fitted = strategy.fitted_to(past)
+        trained = perf_counter()
+        expected, wanted = _query(fitted, coming, held)
+        train_seconds += trained - start
+        query_seconds += perf_counter() - trained
+        forecasts.append(expected)
+        targets.append(wanted)
+        held = wanted[-1]
+        expected, wanted = _query(fitted, past, 0.0)
+        sharpe = Result(past.quotes, wanted[:, None], past.terms).stats["sharpe"]
+        in_sample.append((*_accuracy(expected, past.moves), sharpe))
+    wanted = np.concatenate(targets)
+    result = Result(tested.quotes, wanted[:, None], tested.terms)
+    inside = np.mean(in_sample, axis=0)
+    outside = _accuracy(np.concatenate(forecasts), tested.moves)
+    return {
+        **result.stats.to_dict(),  # type: ignore[dict-item]
+        **dict(zip(("rmse_in", "correlation_in", "sharpe_in"), inside, strict=True)),
+        **dict(zip(("rmse_out", "correlation_out"), outside, strict=True)),
+        "p_value": timing_p_value(tested, wanted),
+        "test_bars": len(tested),
+        "buy_and_hold": result.buy_and_hold,
+        "train_seconds": train_seconds,
+        "query_seconds": query_seconds,
+    }
+
+
+def _query(fitted: BaseStrategy[Any], history: History, held: float) -> tuple[Floats, Floats]:
+    """Forecasts and targets. A Q table makes no forecast."""
+    if not isinstance(fitted, ForecastStrategy):
+        return np.full(len(history), np.nan), fitted.decide(history, held)
+    forecasts = fitted.predict(history)
+    return forecasts, fitted.act(forecasts, history.closes, held)
+
+
+def _accuracy(forecasts: Floats, moves: Floats) -> tuple[float, float]:
+    """RMSE and correlation, which is 0 where either side never varies."""
+    known = np.flatnonzero(np.isfinite(forecasts[: len(moves)]))
+    if len(known) == 0:
+        return math.nan, math.nan
+    forecasts, moves = forecasts[known], moves[known]
+    varies = np.ptp(forecasts) > 0 and np.ptp(moves) > 0
+    correlation = np.corrcoef(forecasts, moves)[0, 1] if varies else 0.0
+    return math.sqrt(np.square(forecasts - moves).mean()), float(correlation)

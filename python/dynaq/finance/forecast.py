@@ -1,0 +1,149 @@
+"""ForecastStrategy: predict the coming move, and trade when the forecast pays for its costs."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from dynaq._backend import core
+from dynaq._checks import Floats, one_of, positive_number, require_extra, whole_number
+from dynaq.market.bars import as_bars
+from dynaq.market.costs import DEFAULT_COSTS, Costs
+from dynaq.market.stats import periods_per_year
+from dynaq.market.terms import Terms
+from dynaq.trading.base import DEFAULT_FEATURES, BaseStrategy, History
+
+_CELLS_AT_ONCE = 1 << 18
+_ROWS_AT_ONCE = 1 << 14
+
+
+class Forecaster(NamedTuple):
+    regressor: Any
+    periods: float  # the training bars a year, which price the borrowing of one bar
+
+
+class ForecastStrategy(BaseStrategy[Forecaster]):
+    """Holds the position whose forecast gain over the next bar, less its costs, is highest.
+
+    `regressor` is any scikit-learn regressor, or a preset: "linear", "polynomial" (`degree`),
+    "knn" (`k`), "kernel" (`bandwidth`), "tree", "forest", "bagging", "boosting" (`leaf_size`) or
+    "ensemble". The other arguments are those of `Strategy`.
+    """
+
+    def __init__(
+        self,
+        regressor: Any = "linear",
+        features: Any = None,
+        positions: Iterable[float] = (-1, 0, 1),
+        costs: Costs = DEFAULT_COSTS,
+        fill: str = "next",
+        sizing: str = "fraction",
+        cash: float = 100_000,
+        seed: int = 0,
+        *,
+        k: int | None = None,
+        degree: int | None = None,
+        leaf_size: int | None = None,
+        bandwidth: float | None = None,
+    ) -> None:
+        require_extra("sklearn", "ml")
+        features = DEFAULT_FEATURES if features is None else features
+        super().__init__(features, positions, Terms(costs, fill, sizing, cash), seed)
+        self.regressor = regressor
+        self.knobs = _checked_knobs(
+            regressor, k=k, degree=degree, leaf_size=leaf_size, bandwidth=bandwidth
+        )
+
+    def forecasts(self, bars: "pd.DataFrame | pd.Series[Any]") -> "pd.Series[float]":
+        """After each bar, the move expected from its fill to the next; NaN until it is known."""
+        history = self.history(bars)
+        known = pd.Series(self.predict(history), history.times, name="forecast")
+        return known.reindex(as_bars(bars).index)
+
+    def predict(self, history: History) -> Floats:
+        regressor, inputs = self.model.regressor, np.column_stack(history.columns)
+        known = np.flatnonzero(~np.isnan(inputs).any(axis=1))
+        forecasts = np.full(len(history), np.nan)
+        for start in range(0, len(known), _ROWS_AT_ONCE):
+            rows = known[start : start + _ROWS_AT_ONCE]
+            forecasts[rows] = np.ravel(regressor.predict(inputs[rows]))
+        return forecasts
+
+    def decide(self, history: History, held: float) -> Floats:
+        return self.act(self.predict(history), history.closes, held)
+
+    def act(self, forecasts: Floats, closes: Floats, held: float) -> Floats:
+        """The targets that `forecasts` call for. A tie or a missing forecast keeps the position."""
+        levels = self.levels
+        taken = np.empty(len(forecasts), dtype=np.uint8)
+        place, size = int(np.abs(levels - held).argmin()), _CELLS_AT_ONCE // len(levels) ** 2
+        for start in range(0, len(taken), size):
+            part = slice(start, start + size)
+            actions = self._best_actions(forecasts[part], closes[part])
+            core.runtime.follow(
+                actions, np.arange(len(actions), dtype=np.int32), place, taken[part]
+            )
+            place = int(taken[part][-1])
+        return levels[taken]
+
+    def _best_actions(self, forecasts: Floats, closes: Floats) -> Any:
+        """(bar, position held): the position to take."""
+        levels, periods = self.levels, self.model.periods
+        charges = self.terms.charge(levels[:, None], levels, closes[:, None, None], periods)
+        known = np.isfinite(forecasts)
+        gains = np.where(known, forecasts, 0.0)[:, None, None] * levels - charges
+        gains[:, :, ~np.isin(levels, self.positions)] = -np.inf
+        held = np.arange(len(levels))
+        keep = (gains[:, held, held] >= gains.max(axis=2)) | ~known[:, None]
+        return np.where(keep, held, gains.argmax(axis=2)).astype(np.uint8, order="C")
+
+    def _learn(self, history: History) -> Forecaster:
+        from sklearn.base import clone
+
+        from dynaq.finance.regressors import PRESETS
+
+        columns, moves = history.examples()
+        if isinstance(self.regressor, str):
+            make, _, most_bars = PRESETS[self.regressor]
+            latest = slice(-(most_bars or len(moves)), None)
+            columns, moves = [column[latest] for column in columns], moves[latest]
+            regressor = make(len(moves), len(columns), **self.knobs)
+        else:
+            regressor = clone(self.regressor, safe=False)
+        _seed(regressor, self.seed)
+        regressor.fit(np.column_stack(columns), moves.copy())
+        return Forecaster(regressor, periods_per_year(history.times))
+
+    def __repr__(self) -> str:
+        fitted = "not fitted" if self._model is None else "fitted"
+        return f"<ForecastStrategy: {self.regressor!r}, {len(self.features)} features, {fitted}>"
+
+
+def _checked_knobs(regressor: Any, **knobs: Any) -> dict[str, float]:
+    from dynaq.finance.regressors import PRESETS
+
+    if isinstance(regressor, str):
+        allowed = PRESETS[one_of("regressor", regressor, PRESETS)].knob
+    elif hasattr(regressor, "predict") and not isinstance(regressor, type):
+        allowed = None
+    else:
+        raise TypeError(
+            f"regressor must be a preset's name or a regressor such as Ridge(), not {regressor!r}"
+        )
+    given = {name: value for name, value in knobs.items() if value is not None}
+    for name, value in given.items():
+        if name != allowed:
+            takers = [preset for preset in PRESETS if PRESETS[preset].knob == name]
+            raise ValueError(f"{name} is for {', '.join(takers)}, not for {regressor!r}")
+        whole = name != "bandwidth"
+        given[name] = whole_number(name, value, 1, 10**9) if whole else positive_number(name, value)
+    return given
+
+
+def _seed(regressor: Any, seed: int) -> None:
+    """Fix each random state that is not set, however deep in a pipeline."""
+    settings = regressor.get_params() if hasattr(regressor, "get_params") else {}
+    for name, value in settings.items():
+        if name.endswith("random_state") and value is None:
+            regressor.set_params(**{name: seed % 2**32})

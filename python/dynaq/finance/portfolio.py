@@ -1,0 +1,205 @@
+"""Long-only portfolios that are bought once and held, and the one with the best Sharpe ratio."""
+
+import warnings
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import minimize
+
+from dynaq._checks import Floats, positive_number
+from dynaq.market import stats
+from dynaq.market.bars import as_bars, as_times, listed, stamp
+from dynaq.market.result import Result
+from dynaq.report.evidence import Evidence, Table, percent
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MAX_ASSETS = 2_000
+FEWEST_BARS = 3
+_MOST_ITERATIONS, _TOLERANCE = 2_000, 1e-12
+_DUST = 1e-7  # a smaller weight is the optimiser's rounding
+
+
+class Portfolio:
+    """`weights` are the shares of `cash` spent at the first close. Nothing is traded after that.
+
+    `closes` is a DataFrame with a column for each asset, or a dict of closes, bars or backtest
+    results. Gaps are filled with the last close.
+    """
+
+    def __init__(self, closes: Any, weights: Any, cash: float = 100_000) -> None:
+        self.cash = positive_number("cash", cash)
+        self._closes = aligned_closes(closes)
+        self.weights = _checked_weights(weights, self._closes.columns)
+        equity = self.cash * (_growth(self._closes) @ self.weights.to_numpy())
+        times = pd.DatetimeIndex(self._closes.index)
+        self.equity = pd.Series(equity, times, name="equity")
+        figures = stats.summarize(equity, self.cash, stats.periods_per_year(times))
+        figures["mean_return"] = float(stats.returns_of(equity, self.cash).mean())
+        self.stats = pd.Series(figures)
+
+    def on(self, closes: Any) -> "Portfolio":
+        """The same weights, bought at the first of other closes."""
+        return Portfolio(closes, self.weights, self.cash)
+
+    @property
+    def equal_weights(self) -> "Portfolio":
+        """The benchmark: equal parts of the same assets, on the same bars."""
+        n_assets = len(self.weights)
+        return Portfolio(self._closes, np.full(n_assets, 1 / n_assets), self.cash)
+
+    def plot(self, later: "Portfolio | None" = None) -> "Figure":
+        """The weights, and the equity beside equal weights'; also on `later` bars if given."""
+        from dynaq.report.weights import portfolio_figure
+
+        periods = {
+            title: pd.DataFrame({"Portfolio": p.equity, "Equal weights": p.equal_weights.equity})
+            for title, p in self._periods(later).items()
+        }
+        return portfolio_figure(self.weights, periods)
+
+    def evidence(self, later: "Portfolio | None" = None) -> Evidence:
+        held = self.weights[self.weights > 0].sort_values(ascending=False)
+        shares = [(str(name), percent(share, sign="")) for name, share in held.items()]
+        tables = [p._table(title) for title, p in self._periods(later).items()]
+        headline = f"{len(held)} of {len(self.weights)} assets, bought once and held, before costs."
+        return Evidence(headline, [], [Table("Asset", ("", "Weight"), shares), *tables])
+
+    def _periods(self, later: "Portfolio | None") -> dict[str, "Portfolio"]:
+        parts = {"": self} if later is None else {"In sample, ": self, "Out of sample, ": later}
+        return {
+            f"{kind}{stamp(part.equity.index[0])} to {stamp(part.equity.index[-1])}": part
+            for kind, part in parts.items()
+        }
+
+    def _table(self, title: str) -> Table:
+        labels = ("Total return", "Sharpe ratio", "Volatility", "Max drawdown")
+        columns = [
+            (
+                percent(figures["total_return"]),
+                f"{figures['sharpe']:.2f}",
+                percent(figures["volatility"], sign=""),
+                percent(figures["max_drawdown"]),
+            )
+            for figures in (self.stats, self.equal_weights.stats)
+        ]
+        rows = list(zip(labels, *columns, strict=True))
+        return Table(title, ("", "Portfolio", "Equal weights"), rows)
+
+    def __repr__(self) -> str:
+        return str(self.evidence())
+
+
+def optimize_portfolio(closes: Any, cash: float = 100_000) -> Portfolio:
+    """The long-only weights with the highest Sharpe ratio on `closes`, bought once and held."""
+    closes = aligned_closes(closes)
+    growth = _growth(closes)
+    # What never moves only dilutes the rest, which leaves a Sharpe ratio all but unchanged.
+    moving = np.ptp(growth, axis=0) > 0
+    if not moving.any():
+        raise ValueError("none of these closes ever changes, so no weights are better than others")
+    weights = np.zeros(len(moving))
+    weights[moving] = _best_weights(np.ascontiguousarray(growth[:, moving]))
+    return Portfolio(closes, weights, cash)
+
+
+def _best_weights(growth: Floats) -> Floats:
+    """Weights drift once bought, so there can be several peaks: climb from two far-apart starts."""
+    n_assets = growth.shape[1]
+    alone = [stats.sharpe_ratio(np.diff(column) / column[:-1], 1.0) for column in growth.T]
+    starts = (np.full(n_assets, 1 / n_assets), np.eye(n_assets)[np.argmax(alone)])
+    climbs = [
+        minimize(
+            _negative_sharpe,
+            start,
+            args=(growth,),
+            jac=True,
+            method="SLSQP",
+            bounds=[(0.0, 1.0)] * n_assets,
+            constraints={"type": "eq", "fun": lambda w: w.sum() - 1, "jac": np.ones_like},
+            options={"maxiter": _MOST_ITERATIONS, "ftol": _TOLERANCE},
+        )
+        for start in starts
+    ]
+    best = min(climbs, key=lambda climb: (not climb.success, climb.fun))
+    if not best.success or not np.isfinite(best.fun):
+        raise ValueError(f"the optimisation failed ({best.message}); use more bars or fewer assets")
+    weights = np.where(best.x > _DUST, best.x, 0.0)
+    return np.asarray(weights / weights.sum())
+
+
+def _negative_sharpe(weights: Floats, growth: Floats) -> tuple[float, Floats]:
+    """Over the whole span, which keeps it near 1 for any size of bar; and its gradient."""
+    value = growth @ weights
+    ratios = value[1:] / value[:-1]
+    n, mean, deviation = len(ratios), ratios.mean() - 1, ratios.std()
+    if deviation == 0:
+        raise ValueError("some weights have a return that never varies, so no ratio is the highest")
+    by_ratio = (1 - mean * (ratios - 1 - mean) / deviation**2) / deviation / n / value[:-1]
+    gradient = by_ratio @ growth[1:] - (by_ratio * ratios) @ growth[:-1]
+    return -mean / deviation * n**0.5, -gradient * n**0.5
+
+
+def aligned_closes(closes: Any) -> pd.DataFrame:
+    """Positive closes without gaps, over the span that all the assets share."""
+    frame = _side_by_side(closes)
+    if not 1 <= frame.shape[1] <= MAX_ASSETS:
+        raise ValueError(f"a portfolio takes 1 to {MAX_ASSETS:,} assets, not {frame.shape[1]:,}")
+    if frame.columns.has_duplicates:
+        raise ValueError(f"{listed(frame.columns[frame.columns.duplicated()])} is given twice")
+    try:
+        frame = frame.astype(float).set_axis(as_times(frame.index)).dropna(how="all")
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"closes must be numbers on ascending times: {error}") from None
+    if (unsound := ((frame <= 0) | np.isinf(frame)).any()).any():
+        raise ValueError(
+            f"closes must be finite and above zero; leave out {listed(frame.columns[unsound])}"
+        )
+    filled = frame.ffill()
+    listed_then = filled.notna() & frame.bfill().notna()
+    shared = filled[listed_then.all(axis=1)]
+    short = listed(listed_then.sum().loc[lambda bars: bars < len(frame)].sort_values().index, 5)
+    if len(shared) < FEWEST_BARS:
+        cure = f"leave out {short}" if len(shared) < len(frame) else "use a longer span"
+        raise ValueError(f"the assets share {len(shared)} bars, which is too few; {cure}")
+    if len(shared) < len(frame):
+        span = f"{stamp(shared.index[0])} to {stamp(shared.index[-1])}"
+        warnings.warn(f"only {span} is used, for lack of closes of {short}", stacklevel=3)
+    return shared
+
+
+def _side_by_side(closes: Any) -> pd.DataFrame:
+    if isinstance(closes, pd.DataFrame):
+        return closes
+    if not isinstance(closes, Mapping):
+        raise TypeError(
+            "closes must be a DataFrame with a column for each asset, or a dict of closes or "
+            f"backtest results, not {type(closes).__name__}"
+        )
+    columns = {
+        name: item.equity if isinstance(item, Result) else as_bars(item)["close"]
+        for name, item in closes.items()
+    }
+    if len({pd.DatetimeIndex(column.index).tz is None for column in columns.values()}) > 1:
+        raise ValueError(
+            "only some of these closes have a time zone; give all of them one, or none"
+        )
+    return pd.concat(columns, axis=1, sort=True) if columns else pd.DataFrame()
+
+
+def _growth(closes: pd.DataFrame) -> Floats:
+    prices = closes.to_numpy()
+    return np.asarray(prices / prices[0])
+
+
+def _checked_weights(weights: Any, assets: "pd.Index[Any]") -> "pd.Series[float]":
+    named = isinstance(weights, Mapping | pd.Series)
+    if len(weights) != len(assets) or (named and set(weights.keys()) != set(assets)):
+        raise ValueError(f"give one weight for each of {listed(assets)}")
+    shares = pd.Series(weights, assets, dtype=float, name="weight", copy=True)
+    if not ((shares >= 0).all() and abs(shares.sum() - 1) < 1e-6):
+        raise ValueError(f"weights must be 0 or more and sum to 1, not {shares.tolist()[:12]}")
+    return shares / shares.sum()

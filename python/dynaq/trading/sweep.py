@@ -1,0 +1,230 @@
+"""`sweep`: walk-forward tests over symbols, settings and seeds, as one table."""
+
+import math
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+from itertools import islice, product
+from numbers import Real
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from dynaq._checks import whole_number
+from dynaq.market.costs import DEFAULT_COSTS, as_costs
+from dynaq.market.prices import PriceWarning, audit
+from dynaq.market.prices.reader import _label
+from dynaq.market.prices.series import PriceTable
+from dynaq.market.prices.sources import open_table
+from dynaq.report.progress import progress_bar
+from dynaq.trading.base import BaseStrategy
+from dynaq.trading.parallel import Job, Runner, runner
+from dynaq.trading.strategy import Strategy
+from dynaq.trading.verdict import judge
+from dynaq.trading.walkforward import walk_forward
+
+MAX_TRIALS = 1_000_000
+FIGURES = ("sharpe", "total_return", "max_drawdown", "n_trades")
+RESULTS = ("verdict", "p_value", "adjusted_p_value", *FIGURES, "buy_and_hold", "test_bars", "error")
+_WINDOWS = ("train", "test", "rolling")
+
+
+def sweep(
+    prices: Any,
+    settings: Mapping[str, Any] | Iterable[Mapping[str, Any]] | None = None,
+    seeds: int | Iterable[int] = 1,
+    *,
+    strategy: Callable[..., BaseStrategy[Any]] = Strategy,
+    workers: int | None = None,
+    executor: Any = None,
+    progress: bool | None = None,
+    **fixed: Any,
+) -> pd.DataFrame:
+    """A row for each symbol, setting and seed, whose verdict allows for the number of rows.
+
+    `prices` is bars, a file, a list of files, or a dict of those by symbol. `settings` gives each
+    name the values to try, in every combination; or it is a list of dicts, each one setting. Its
+    names, and those of `fixed`, are arguments of `strategy`, or `cost_bps`, `train`, `test` and
+    `rolling`. `seeds` is how many, or which.
+
+    Trials run on `workers` cores (all by default), or on `executor`: a Dask scheduler's address,
+    a Dask client or a concurrent.futures executor. A trial that fails has its `error` in its row.
+    After Ctrl-C the finished rows are returned, with `attrs["interrupted"]` set.
+    """
+    grid, seeds = _grid(settings), _seeds(seeds)
+    varied = list(dict.fromkeys(name for setting in grid for name in setting))
+    if "seed" in (*varied, *fixed):
+        raise ValueError("give seeds as seeds=[...] (--seeds), not among the settings")
+    markets = read_markets(prices)
+    _check_size(len(markets) * len(grid) * len(seeds))
+    plans = list(product(grid, seeds))
+    tests = [_attempt(_test_of, strategy, fixed | setting, seed) for setting, seed in plans]
+    if all(isinstance(test, Exception) for test in tests):
+        raise ValueError(f"these settings make no strategy: {tests[0]}") from tests[0]
+
+    jobs = [_job(test, bars) for bars in markets.values() for test in tests]
+    with runner(workers, executor) as run:
+        outcomes = _collect(run, jobs, progress)
+    n_trials = len(jobs) - sum(isinstance(outcome, Exception) for outcome in outcomes.values())
+    rows = [
+        {"symbol": symbol, "seed": seed}
+        | {name: _cell(value) for name, value in setting.items()}
+        | _results(outcomes[place], n_trials)
+        for place, (symbol, (setting, seed)) in enumerate(product(markets, plans))
+        if place in outcomes
+    ]
+    table = pd.DataFrame(rows, columns=["symbol", *varied, "seed", *RESULTS])
+    table.attrs = {"n_trials": n_trials, "interrupted": len(rows) < len(jobs)}
+    if table.attrs["interrupted"]:
+        warnings.warn(f"interrupted: {len(rows):,} of {len(jobs):,} rows finished", stacklevel=2)
+    return table
+
+
+def judge_among(n_trials: int, figures: Mapping[str, Any]) -> dict[str, Any]:
+    """One verdict of many. Bonferroni's bound holds however alike the trials are."""
+    adjusted = min(1.0, figures["p_value"] * n_trials)
+    finding = judge(figures["test_bars"], figures["n_trades"], figures["total_return"], adjusted)
+    return {"verdict": finding.verdict, "adjusted_p_value": adjusted}
+
+
+def read_markets(prices: Any, **how: Any) -> dict[Any, Any]:
+    """Each symbol's bars, or the error that reading them gave. `how` is as for `read_prices`."""
+    if isinstance(prices, pd.DataFrame | pd.Series):
+        return {"prices": prices}
+    if isinstance(prices, Mapping):
+        sources = list(prices.items())
+    else:
+        paths = [prices] if isinstance(prices, str | PathLike) else list(prices)
+        if not all(isinstance(path, str | PathLike) for path in paths):
+            raise TypeError("a list of prices must hold files; pass bars as {symbol: bars}")
+        sources = [(None, path) for path in dict.fromkeys(map(Path, paths))]
+    found = []
+    for name, source in sources:
+        if not isinstance(source, str | PathLike):
+            found.append((name, source, source))
+            continue
+        held = _attempt(_read_symbols, source, **how)
+        for symbol, bars in ({"": held} if isinstance(held, Exception) else held).items():
+            whole = name is not None and (isinstance(held, Exception) or len(held) == 1)
+            found.append((name if whole else symbol or _label(source), source, bars))
+    if not found:
+        raise ValueError("there are no prices to test on: name a file, or pass bars")
+    uses = Counter(symbol for symbol, _, _ in found)
+    return {
+        f"{symbol} ({source})" if uses[symbol] > 1 and source is not bars else symbol: bars
+        for symbol, source, bars in found
+    }
+
+
+def _read_symbols(path: Any, columns: Any = None, dayfirst: bool | None = None) -> dict[str, Any]:
+    table = PriceTable(open_table(path), columns, dayfirst)
+    held = {symbol: _attempt(table.bars, symbol) for symbol in table.priced_symbols()}
+    doubts = [
+        f"{symbol}: {doubt}" if symbol else doubt
+        for symbol, bars in held.items()
+        if not isinstance(bars, Exception)
+        for doubt in audit.doubts(bars)
+    ]
+    for doubt in dict.fromkeys([*table.doubts, *doubts]):
+        warnings.warn(f"{Path(path).name}: {doubt}", PriceWarning, stacklevel=2)
+    return held
+
+
+def _attempt(call: Callable[..., Any], *arguments: Any, **named: Any) -> Any:
+    try:
+        return call(*arguments, **named)
+    except (ValueError, TypeError, OSError) as error:
+        return error
+
+
+def _grid(settings: Any) -> list[dict[str, Any]]:
+    if settings is None or isinstance(settings, Mapping):
+        choices = {name: _choices(values) for name, values in (settings or {}).items()}
+        _check_size(math.prod(map(len, choices.values())))
+        grid = [dict(zip(choices, values, strict=True)) for values in product(*choices.values())]
+    else:
+        grid = _choices(settings)
+    if not grid or not all(isinstance(setting, Mapping) for setting in grid):
+        raise ValueError("settings must give each name a value or more, as in {'bins': [4, 8]}")
+    return [dict(setting) for setting in grid]
+
+
+def _choices(values: Any) -> list[Any]:
+    if isinstance(values, str | Mapping) or not isinstance(values, Iterable):
+        return [values]
+    return list(islice(values, MAX_TRIALS + 1))
+
+
+def _seeds(seeds: Any) -> list[int]:
+    if not isinstance(seeds, Iterable):
+        return list(range(whole_number("seeds", seeds, 1, MAX_TRIALS)))
+    chosen = [whole_number("a seed", seed) for seed in _choices(seeds)]
+    whole_number("the number of seeds", len(chosen), 1, MAX_TRIALS)
+    return chosen
+
+
+def _check_size(n_trials: int) -> None:
+    if n_trials > MAX_TRIALS:
+        raise ValueError(f"a sweep may have {MAX_TRIALS:,} rows at most; try fewer values")
+
+
+def _test_of(
+    make: Callable[..., BaseStrategy[Any]], setting: dict[str, Any], seed: int
+) -> Callable[[Any], dict[str, float]]:
+    windows = {name: setting.pop(name) for name in _WINDOWS if name in setting}
+    if "cost_bps" in setting:
+        costs = as_costs(setting.get("costs", DEFAULT_COSTS))
+        setting["costs"] = replace(costs, bps=setting.pop("cost_bps"))
+    return partial(_figures, make(**setting, seed=seed), **windows)
+
+
+def _figures(strategy: BaseStrategy[Any], bars: Any, **windows: Any) -> dict[str, float]:
+    result = walk_forward(strategy, bars, progress=False, **windows)
+    return {name: float(result.stats[name]) for name in FIGURES} | {
+        "p_value": result.p_value,
+        "buy_and_hold": float(result.buy_and_hold.stats["total_return"]),
+        "test_bars": len(result.equity),
+    }
+
+
+def _job(test: Any, bars: Any) -> Job | Exception:
+    return next((part for part in (bars, test) if isinstance(part, Exception)), Job(test, bars))
+
+
+def _collect(run: Runner, jobs: Sequence[Job | Exception], progress: bool | None) -> dict[int, Any]:
+    """The outcome of each job that finishes, by its place."""
+    outcomes = {place: job for place, job in enumerate(jobs) if not isinstance(job, Job)}
+    sound = {place: job for place, job in enumerate(jobs) if isinstance(job, Job)}
+    places = list(sound)
+    try:
+        with (
+            progress_bar("Sweeping", len(jobs), progress) as report,
+            closing(run(list(sound.values()))) as finished,
+        ):
+            for number, outcome in finished:
+                outcomes[places[number]] = outcome
+                report(len(outcomes))
+    except KeyboardInterrupt:
+        pass
+    return outcomes
+
+
+def _results(outcome: Any, n_trials: int) -> dict[str, Any]:
+    if not isinstance(outcome, Exception):
+        return {**outcome, **judge_among(n_trials, outcome), "error": None}
+    kind = "" if isinstance(outcome, ValueError | OSError) else f"{type(outcome).__name__}: "
+    return {"verdict": "error", "error": " ".join(f"{kind}{outcome}".split())}
+
+
+def _cell(value: Any) -> Any:
+    """A setting as something that a table can sort, group and write."""
+    if value is None or isinstance(value, str | Real):
+        return value
+    if isinstance(value, list | tuple | range | Mapping):
+        return ", ".join(str(_cell(item)) for item in value)
+    return getattr(value, "name", None) or getattr(value, "__name__", None) or str(value)
