@@ -22,7 +22,7 @@ static __forceinline int dq_lowest_bit(uint64_t bits) {
     return (int)index;
 }
 #else
-#define CYTHON_INLINE inline __attribute__((always_inline))
+#define CYTHON_INLINE inline __attribute__((always_inline, unused))
 #define dq_multiply_high(a, b) ((uint64_t)(((unsigned __int128)(a) * (b)) >> 64))
 #define dq_prefetch(address) __builtin_prefetch(address)
 #define dq_lowest_bit(bits) __builtin_ctzll(bits)
