@@ -40,11 +40,13 @@ def options(
         print(position)
         if values:
             rows = [
-                (leg, f"{intrinsic:.2f}", f"{time:.2f}", f"{side} the money")
+                (leg, f"{intrinsic:.2f}", f"{time:.2f}", side)
                 for leg, intrinsic, time, side in map(dict.values, values)
             ]
             output.say()
-            output.print_table((f"At {price:g}", "Intrinsic value", "Time value", ""), rows)
+            output.print_table(
+                (f"At {price:g}", "Intrinsic value", "Time value", "Moneyness"), rows
+            )
     if plot:
         pictures.save(position.plot(), plot)
 

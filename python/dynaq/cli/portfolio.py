@@ -37,8 +37,8 @@ def portfolio(
     from dynaq.finance.portfolio import FEWEST_BARS, Portfolio, aligned_closes
 
     output.check_destinations([plot], sources=files)
-    closes = _read(files, columns, dayfirst)
-    closes = aligned_closes({name: column.loc[_day(start) :] for name, column in closes.items()})
+    whole = _read(files, columns, dayfirst)
+    closes = aligned_closes({name: column.loc[_day(start) :] for name, column in whole.items()})
     n_fitted = len(closes.loc[: _day(end)]) if end else len(closes) * 2 // 3
     past, rest = closes.iloc[:n_fitted], closes.iloc[n_fitted:]
     if weights is None:

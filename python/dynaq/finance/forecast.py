@@ -13,6 +13,7 @@ from dynaq.market.costs import DEFAULT_COSTS, Costs
 from dynaq.market.stats import periods_per_year
 from dynaq.market.terms import Terms
 from dynaq.trading.base import DEFAULT_FEATURES, BaseStrategy, History
+from dynaq.trading.threads import one_thread
 
 _CELLS_AT_ONCE = 1 << 18
 _ROWS_AT_ONCE = 1 << 14
@@ -67,7 +68,8 @@ class ForecastStrategy(BaseStrategy[Forecaster]):
         forecasts = np.full(len(history), np.nan)
         for start in range(0, len(known), _ROWS_AT_ONCE):
             rows = known[start : start + _ROWS_AT_ONCE]
-            forecasts[rows] = np.ravel(regressor.predict(inputs[rows]))
+            with one_thread():
+                forecasts[rows] = np.ravel(regressor.predict(inputs[rows]))
         return forecasts
 
     def decide(self, history: History, held: float) -> Floats:
@@ -112,7 +114,8 @@ class ForecastStrategy(BaseStrategy[Forecaster]):
         else:
             regressor = clone(self.regressor, safe=False)
         _seed(regressor, self.seed)
-        regressor.fit(np.column_stack(columns), moves.copy())
+        with one_thread():
+            regressor.fit(np.column_stack(columns), moves.copy())
         return Forecaster(regressor, periods_per_year(history.times))
 
     def __repr__(self) -> str:

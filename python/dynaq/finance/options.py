@@ -170,9 +170,8 @@ class Position:
         """Profit against the stock's price at expiry."""
         from dynaq.report.payoff import payoff_figure
 
-        marks = [leg.strike or leg.premium for leg in self.legs] + list(self.break_evens) or [1.0]
-        margin = max(marks) * 0.02 + (max(marks) - min(marks)) * 0.5 or max(marks) or 1.0
-        margin = margin if len(set(marks)) > 1 else 10 * margin
+        marks = [*(leg.strike or leg.premium for leg in self.legs), *self.break_evens] or [1.0]
+        margin = max((max(marks) - min(marks)) / 2, max(marks) / 20)
         prices = np.unique([max(min(marks) - margin, 0.0), *marks, max(marks) + margin])
         return payoff_figure(prices, self.profit(prices), self.break_evens, self._name())
 

@@ -6,20 +6,22 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import minimize
+from scipy.optimize import LinearConstraint, minimize
 
 from dynaq._checks import Floats, positive_number
 from dynaq.market import stats
 from dynaq.market.bars import as_bars, as_times, listed, stamp
 from dynaq.market.result import Result
 from dynaq.report.evidence import Evidence, Table, percent
+from dynaq.trading.threads import one_thread
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MAX_ASSETS = 2_000
 FEWEST_BARS = 3
-_MOST_ITERATIONS, _TOLERANCE = 2_000, 1e-12
+_MOST_ITERATIONS, _TOLERANCE = 1_000, 1e-10
+_STARTS, _JOINING_AT_ONCE = 8, 20
 _DUST = 1e-7  # a smaller weight is the optimiser's rounding
 
 
@@ -102,33 +104,48 @@ def optimize_portfolio(closes: Any, cash: float = 100_000) -> Portfolio:
     if not moving.any():
         raise ValueError("none of these closes ever changes, so no weights are better than others")
     weights = np.zeros(len(moving))
-    weights[moving] = _best_weights(np.ascontiguousarray(growth[:, moving]))
+    with one_thread():
+        weights[moving] = _best_weights(np.ascontiguousarray(growth[:, moving]))
     return Portfolio(closes, weights, cash)
 
 
 def _best_weights(growth: Floats) -> Floats:
-    """Weights drift once bought, so there can be several peaks: climb from two far-apart starts."""
-    n_assets = growth.shape[1]
+    """Weights drift once bought, so there can be several peaks: climb from several starts."""
     alone = [stats.sharpe_ratio(np.diff(column) / column[:-1], 1.0) for column in growth.T]
-    starts = (np.full(n_assets, 1 / n_assets), np.eye(n_assets)[np.argmax(alone)])
-    climbs = [
-        minimize(
+    leaders = np.argsort(alone)[::-1][:_STARTS]
+    starts = (np.arange(len(alone)) == leaders[:, None]).astype(float)
+    peaks = [_climb(start, growth) for start in (starts.mean(axis=0), *starts)]
+    weights, found = min(peaks, key=lambda peak: peak[1].fun - _DUST * peak[1].success)
+    if not found.success or not np.isfinite(found.fun):
+        raise ValueError(
+            f"the optimisation failed ({found.message}); use more bars or fewer assets"
+        )
+    return weights
+
+
+def _climb(weights: Floats, growth: Floats) -> tuple[Floats, Any]:
+    """SLSQP's work is cubic in the assets and few are held, so one joins only if it would help."""
+    chosen = weights > 0
+    while True:
+        found = minimize(
             _negative_sharpe,
-            start,
-            args=(growth,),
+            weights[chosen],
+            args=(growth[:, chosen],),
             jac=True,
             method="SLSQP",
-            bounds=[(0.0, 1.0)] * n_assets,
-            constraints={"type": "eq", "fun": lambda w: w.sum() - 1, "jac": np.ones_like},
+            bounds=[(0.0, 1.0)] * int(chosen.sum()),
+            constraints=LinearConstraint(np.ones((1, chosen.sum())), 1, 1),
             options={"maxiter": _MOST_ITERATIONS, "ftol": _TOLERANCE},
         )
-        for start in starts
-    ]
-    best = min(climbs, key=lambda climb: (not climb.success, climb.fun))
-    if not best.success or not np.isfinite(best.fun):
-        raise ValueError(f"the optimisation failed ({best.message}); use more bars or fewer assets")
-    weights = np.where(best.x > _DUST, best.x, 0.0)
-    return np.asarray(weights / weights.sum())
+        if not found.success:
+            return weights, found
+        weights[chosen] = np.where(found.x > _DUST, found.x, 0.0)
+        weights /= weights.sum()
+        slopes = np.where(chosen, 0.0, _negative_sharpe(weights, growth)[1])
+        if slopes.min() >= 0:
+            return weights, found
+        steepest = np.argsort(slopes)[:_JOINING_AT_ONCE]
+        chosen[steepest[slopes[steepest] < 0]] = True
 
 
 def _negative_sharpe(weights: Floats, growth: Floats) -> tuple[float, Floats]:
@@ -202,4 +219,4 @@ def _checked_weights(weights: Any, assets: "pd.Index[Any]") -> "pd.Series[float]
     shares = pd.Series(weights, assets, dtype=float, name="weight", copy=True)
     if not ((shares >= 0).all() and abs(shares.sum() - 1) < 1e-6):
         raise ValueError(f"weights must be 0 or more and sum to 1, not {shares.tolist()[:12]}")
-    return shares / shares.sum()
+    return shares / float(shares.sum())

@@ -15,7 +15,7 @@ from sklearn.ensemble import (
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import PolynomialFeatures, StandardScaler
+from sklearn.preprocessing import MinMaxScaler, PolynomialFeatures, StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 
 from dynaq._checks import Floats
@@ -23,6 +23,7 @@ from dynaq._checks import Floats
 MAX_TERMS = 2_500
 _MOST_NEIGHBOURS = 5_000  # each query visits every bar that is remembered
 _MOST_SAMPLED = 20_000  # bars drawn for each tree of a forest
+_RIDGE = 100.0  # as if so many more bars had shown that each term says nothing
 _CELLS_AT_ONCE = 1 << 18
 
 
@@ -57,7 +58,9 @@ def _polynomial(n_bars: int, n_features: int, degree: int = 2) -> Any:
             f"degree {degree} on {n_features} features makes {n_terms:,} terms, and the limit is "
             f"{MAX_TERMS:,}; use a lower degree or fewer features"
         )
-    return make_pipeline(StandardScaler(), PolynomialFeatures(degree, include_bias=False), Ridge())
+    within_training_range = MinMaxScaler(clip=True)  # beyond it, a polynomial runs wild
+    terms = PolynomialFeatures(degree, include_bias=False)
+    return make_pipeline(within_training_range, StandardScaler(), terms, Ridge(_RIDGE))
 
 
 def _knn(n_bars: int, n_features: int, k: int | None = None) -> Any:

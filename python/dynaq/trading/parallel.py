@@ -5,25 +5,24 @@ which take lambdas and never import the user's script. The calling process works
 small batch does not wait for them to start.
 """
 
+import pickle
 import signal
-import sys
 import threading
 import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, as_completed
-from contextlib import ExitStack, contextmanager, suppress
-from functools import lru_cache, partial
+from contextlib import contextmanager, suppress
+from functools import partial
 from importlib import import_module
-from pickle import PicklingError
 from queue import SimpleQueue
 from typing import Any, NamedTuple, TypeAlias
 
 from joblib import cpu_count, wrap_non_picklable_objects
 from joblib.externals.loky import ProcessPoolExecutor
-from threadpoolctl import ThreadpoolController
 
 from dynaq._checks import require_extra, whole_number
+from dynaq.trading.threads import one_thread
 
 MAX_WORKERS = 1024
 _CONNECT_SECONDS = 10
@@ -45,59 +44,31 @@ def runner(workers: int | None, executor: Any) -> Iterator[Runner]:
     """Yield what runs jobs. Closing its generator early abandons those that are unfinished."""
     if executor is not None and workers is not None:
         raise ValueError("workers counts this machine's cores; with an executor, leave it out")
-    with _one_thread:
-        if executor is None:
-            n = cpu_count() if workers is None else whole_number("workers", workers, 1, MAX_WORKERS)
-            yield partial(_on_cores, n)
-        elif isinstance(executor, Executor):
-            yield partial(_on_executor, executor)
-        elif hasattr(executor, "get_executor"):
-            yield partial(_on_dask, executor)
-        elif isinstance(executor, str) and executor.strip():
-            with _connect(executor) as client:
-                yield partial(_on_dask, client)
-        else:
-            raise ValueError(
-                "the executor must be a Dask scheduler's address, a Dask client or a "
-                f"concurrent.futures executor, not {executor!r}"
-            )
-
-
-class _OneThread:
-    """BLAS rounds differently with each number of threads, so it gets one while any job runs."""
-
-    def __init__(self) -> None:
-        self._lock, self._users, self._limits = threading.Lock(), 0, ExitStack()
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if self._users == 0:
-                self._limits.enter_context(_thread_pools(len(sys.modules)).limit(limits=1))
-            self._users += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._users -= 1
-            if self._users == 0:
-                self._limits.close()
-
-
-_one_thread = _OneThread()
-
-
-@lru_cache(maxsize=1)
-def _thread_pools(n_modules: int) -> Any:
-    """The search takes milliseconds, and only an import can change what it finds."""
-    return ThreadpoolController()
+    if executor is None:
+        n = cpu_count() if workers is None else whole_number("workers", workers, 1, MAX_WORKERS)
+        yield partial(_on_cores, n)
+    elif isinstance(executor, Executor):
+        yield partial(_on_executor, executor)
+    elif hasattr(executor, "get_executor"):
+        yield partial(_on_dask, executor)
+    elif isinstance(executor, str) and executor.strip():
+        with _connect(executor) as client:
+            yield partial(_on_dask, client)
+    else:
+        raise ValueError(
+            "the executor must be a Dask scheduler's address, a Dask client or a "
+            f"concurrent.futures executor, not {executor!r}"
+        )
 
 
 def _run(function: Callable[[Any], Any], data: Any) -> Any:
-    with _one_thread:
+    with one_thread():
         return function(data)
 
 
-def _submit(executor: Executor, job: Job) -> "Future[Any]":
-    return executor.submit(_run, wrap_non_picklable_objects(job.function), job.data)
+def _run_on_worker(function: Callable[[Any], Any], data: Any) -> Any:
+    one_thread()  # not lifted, since the worker's other threads may be in the midst of a job
+    return function(data)
 
 
 def _outcome(call: Callable[..., Any], *arguments: Any) -> Any:
@@ -110,10 +81,15 @@ def _outcome(call: Callable[..., Any], *arguments: Any) -> Any:
 def _on_executor(executor: Executor, jobs: Sequence[Job]) -> Outcomes:
     places: dict[Future[Any], int] = {}
     try:
-        for place, job in enumerate(jobs):
-            places[_submit(executor, job)] = place
-        for future in as_completed(places):
-            yield places[future], _outcome(future.result)
+        with one_thread():  # gives this process its threads back, if the workers are in it
+            for place, job in enumerate(jobs):
+                function = wrap_non_picklable_objects(job.function)
+                places[executor.submit(_run_on_worker, function, job.data)] = place
+            for future in as_completed(places):
+                yield places[future], _outcome(future.result)
+    except KeyboardInterrupt:
+        yield from ((places[done], _outcome(done.result)) for done in places if done.done())
+        raise
     finally:
         for future in places:
             future.cancel()
@@ -156,13 +132,12 @@ def _on_cores(n_cores: int, jobs: Sequence[Job]) -> Outcomes:
                 yield taken[0], _outcome(_run, *taken[1])
                 continue
             place, outcome = finished.get()
-            unsent = isinstance(outcome, PicklingError)
-            yield place, _outcome(_run, *jobs[place]) if unsent else outcome
+            yield place, _outcome(_run, *jobs[place]) if isinstance(outcome, _Unsent) else outcome
     except KeyboardInterrupt:
         waiting.clear()
         while not finished.empty():
             place, outcome = finished.get()
-            if not isinstance(outcome, PicklingError):
+            if not isinstance(outcome, _Unsent):
                 yield place, outcome
         raise
     finally:
@@ -177,6 +152,10 @@ def _take(waiting: deque[tuple[int, Job]]) -> tuple[int, Job] | None:
     return None
 
 
+class _Unsent:
+    """The outcome of a job that cannot reach another process, which the caller then runs."""
+
+
 class _Lane(threading.Thread):
     """Feeds a process of its own, so that a crash costs only the job that caused it."""
 
@@ -188,22 +167,32 @@ class _Lane(threading.Thread):
         self._pool = ProcessPoolExecutor(
             1, initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_IGN), env=_ONE_THREAD
         )
-        self._started = self._pool.submit(_warm_up)
 
     def run(self) -> None:
-        if _outcome(self._started.result) is not None:
-            return
-        while taken := _take(self._waiting):
+        failure = _outcome(self._call, _warm_up)
+        if failure is not None and self._waiting:
+            warnings.warn(f"a core is left idle: its process failed ({failure})", stacklevel=1)
+        while failure is None and (taken := _take(self._waiting)):
+            place, job = taken
             self._busy = True
-            outcome = _outcome(lambda: _submit(self._pool, taken[1]).result())
+            packed = _outcome(pickle.dumps, wrap_non_picklable_objects(job))
+            sendable = isinstance(packed, bytes)
+            outcome = _outcome(self._call, _run_packed, packed) if sendable else _Unsent()
             self._busy = False
-            self._finished.put((taken[0], outcome))
-            if isinstance(outcome, BrokenExecutor | PicklingError):
-                return
+            self._finished.put((place, outcome))
+            failure = outcome if isinstance(outcome, BrokenExecutor) else None
 
     def stop(self) -> None:
         self._pool.shutdown(wait=self._busy, kill_workers=self._busy)
 
+    def _call(self, *call: Any) -> Any:
+        return self._pool.submit(*call).result()
+
 
 def _warm_up() -> None:
     import_module("dynaq.trading.sweep")
+
+
+def _run_packed(packed: bytes) -> Any:
+    job = _outcome(pickle.loads, packed)
+    return _Unsent() if isinstance(job, Exception) else _run(job.function, job.data)

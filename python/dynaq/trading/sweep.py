@@ -16,6 +16,7 @@ from typing import Any
 import pandas as pd
 
 from dynaq._checks import whole_number
+from dynaq.market.bars import ADJUSTED_CLOSE_KEYS, name_key
 from dynaq.market.costs import DEFAULT_COSTS, as_costs
 from dynaq.market.prices import PriceWarning, audit
 from dynaq.market.prices.reader import _label
@@ -47,10 +48,10 @@ def sweep(
 ) -> pd.DataFrame:
     """A row for each symbol, setting and seed, whose verdict allows for the number of rows.
 
-    `prices` is bars, a file, a list of files, or a dict of those by symbol. `settings` gives each
-    name the values to try, in every combination; or it is a list of dicts, each one setting. Its
-    names, and those of `fixed`, are arguments of `strategy`, or `cost_bps`, `train`, `test` and
-    `rolling`. `seeds` is how many, or which.
+    `prices` is bars, a table of closes, one file or several, or a dict of bars or files by symbol.
+    `settings` gives each name the values to try, in every combination; or it is a list of dicts,
+    each one setting. Its names, and those of `fixed`, are arguments of `strategy`, or `cost_bps`,
+    `train`, `test` and `rolling`. `seeds` is how many, or which.
 
     Trials run on `workers` cores (all by default), or on `executor`: a Dask scheduler's address,
     a Dask client or a concurrent.futures executor. A trial that fails has its `error` in its row.
@@ -94,9 +95,9 @@ def judge_among(n_trials: int, figures: Mapping[str, Any]) -> dict[str, Any]:
 
 def read_markets(prices: Any, **how: Any) -> dict[Any, Any]:
     """Each symbol's bars, or the error that reading them gave. `how` is as for `read_prices`."""
-    if isinstance(prices, pd.DataFrame | pd.Series):
+    if isinstance(prices, pd.Series) or (isinstance(prices, pd.DataFrame) and _is_bars(prices)):
         return {"prices": prices}
-    if isinstance(prices, Mapping):
+    if isinstance(prices, Mapping | pd.DataFrame):
         sources = list(prices.items())
     else:
         paths = [prices] if isinstance(prices, str | PathLike) else list(prices)
@@ -119,6 +120,12 @@ def read_markets(prices: Any, **how: Any) -> dict[Any, Any]:
         f"{symbol} ({source})" if uses[symbol] > 1 and source is not bars else symbol: bars
         for symbol, source, bars in found
     }
+
+
+def _is_bars(table: pd.DataFrame) -> bool:
+    """Or else it has a column of closes for each symbol."""
+    names = map(name_key, table.columns)
+    return table.columns.nlevels > 1 or any(key in ("close", *ADJUSTED_CLOSE_KEYS) for key in names)
 
 
 def _read_symbols(path: Any, columns: Any = None, dayfirst: bool | None = None) -> dict[str, Any]:
@@ -184,7 +191,10 @@ def _test_of(
 
 
 def _figures(strategy: BaseStrategy[Any], bars: Any, **windows: Any) -> dict[str, float]:
-    result = walk_forward(strategy, bars, progress=False, **windows)
+    try:
+        result = walk_forward(strategy, bars, progress=False, **windows)
+    except Exception as error:  # a user's own exception may not survive the way back
+        raise ValueError(_message(error)) from None
     return {name: float(result.stats[name]) for name in FIGURES} | {
         "p_value": result.p_value,
         "buy_and_hold": float(result.buy_and_hold.stats["total_return"]),
@@ -217,8 +227,14 @@ def _collect(run: Runner, jobs: Sequence[Job | Exception], progress: bool | None
 def _results(outcome: Any, n_trials: int) -> dict[str, Any]:
     if not isinstance(outcome, Exception):
         return {**outcome, **judge_among(n_trials, outcome), "error": None}
-    kind = "" if isinstance(outcome, ValueError | OSError) else f"{type(outcome).__name__}: "
-    return {"verdict": "error", "error": " ".join(f"{kind}{outcome}".split())}
+    return {"verdict": "error", "error": _message(outcome)}
+
+
+def _message(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    kind = "" if isinstance(error, ValueError | OSError) else f"{type(error).__name__}: "
+    return " ".join(f"{kind}{error}".split())
 
 
 def _cell(value: Any) -> Any:
