@@ -1,0 +1,51 @@
+"""Ritter's mean-reverting asset: three learners beside the exact policy."""
+
+from pathlib import Path
+
+from dynaq.cli.output import print_table, say
+
+_LESSONS = {
+    "Q-learning": ("q", (10_000, 100_000, 1_000_000, 10_000_000)),
+    "Dyna-Q": ("dyna-q", (10_000, 100_000, 1_000_000, 3_000_000)),
+    "All-action Dyna": ("dyna", (100, 500, 5_000, 50_000)),
+}
+_TEST_BARS = 200_000
+
+
+def run(folder: Path, seed: int) -> None:
+    import numpy as np
+
+    from dynaq.report.mean_reversion import distances_figure, path_figure, policies_figure
+    from dynaq.tasks.mean_reversion import MeanReversion
+
+    task, policies, rows = MeanReversion.ritter(), {}, []
+    exact = task.solve()
+    best = task.evaluate(exact, _TEST_BARS, seed)
+    distances: dict[str, dict[int, float]] = {name: {} for name in _LESSONS}
+    for name, (learner, amounts) in _LESSONS.items():
+        for samples in amounts:
+            policies[name] = task.fit(learner, seed, samples)
+            stats = task.evaluate(policies[name], _TEST_BARS, seed)
+            distance = distances[name][samples] = 1 - stats["reward"] / best["reward"]
+            rows.append([name, f"{samples:,}", f"{stats['sharpe']:.2f}", f"{distance:.1%}"])
+    rows.append(["Exact", "", f"{best['sharpe']:.2f}", ""])
+    say(f"Ritter's mean-reverting asset. Each policy is tested on {_TEST_BARS:,} fresh bars.")
+    print_table(["Learner", "Bars used", "Sharpe ratio", "Reward below the optimum"], rows)
+
+    prices = task.quotes(np.linspace(-2.5, 2.5, 120) * task.process.deviation)
+    tables = {
+        name: policy.table[0, policy.edges.searchsorted(prices, "right")]
+        for name, policy in (policies | {"Exact": exact}).items()
+    }
+    path = task.simulate(policies["All-action Dyna"], seed=seed)
+    price, inventory, wealth = (path[name].to_numpy() for name in ("price", "inventory", "wealth"))
+    figures = {
+        "policies": policies_figure(prices, task.inventories, tables),
+        "path": path_figure(price, task.mean, inventory, wealth),
+        "learning": distances_figure(distances),
+    }
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, figure in figures.items():
+        picture = folder / f"mean-reversion-{name}.png"
+        figure.savefig(picture)
+        say(f"Picture: {picture}")

@@ -1,0 +1,1 @@
+"""Two classic tasks with exact solutions: trading a mean-reverting asset, and execution."""
