@@ -2,6 +2,9 @@
 
 from contextlib import contextmanager
 
+import numpy as np
+import pandas as pd
+
 from dynaq._backend import core
 
 BACKENDS = ("compiled", "python")
@@ -24,3 +27,15 @@ def on_both_backends(job):
         with using(backend):
             results.append(job())
     return results
+
+
+def daily(values, name="close"):
+    times = pd.bdate_range("2024-01-01", periods=len(values))
+    return pd.Series(values, times, dtype=float, name=name)
+
+
+def with_opens(closes, seed=0):
+    """OHLCV bars whose opens lie near the previous close."""
+    gaps = np.random.default_rng(seed).normal(0, 0.002, len(closes))
+    bars = pd.DataFrame({"open": closes.shift().bfill() * np.exp(gaps), "close": closes})
+    return bars.assign(high=bars.max(axis=1), low=bars.min(axis=1), volume=1000.0)

@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from dynaq.rl.solvers import evaluate as evaluate
     from dynaq.rl.solvers import solve as solve
     from dynaq.storage import FilePath
+    from dynaq.tasks.execution import Execution as Execution
+    from dynaq.tasks.mean_reversion import MeanReversion as MeanReversion
     from dynaq.trading.env import TradingEnv as TradingEnv
     from dynaq.trading.strategy import Strategy as Strategy
     from dynaq.trading.sweep import sweep as sweep
@@ -65,6 +67,8 @@ _HOME_OF = {name: module for module, names in _HOMES.items() for name in names}
 _CLASS_OF_KIND = {
     "learner": ("rl.learner", "QLearner"),
     "strategy": ("trading.strategy", "Strategy"),
+    "execution": ("tasks.execution_policy", "ExecutionPolicy"),
+    "mean_reversion": ("tasks.reversion_policy", "MeanReversionPolicy"),
 }
 
 

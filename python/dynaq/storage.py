@@ -91,10 +91,11 @@ def write(path: FilePath, kind: str, state: State) -> None:
     size = _PREFIX.size + len(header) + sum(a.nbytes for a in arrays.values()) + _DIGEST_BYTES
     if size > MAX_FILE_BYTES:
         raise ValueError(f"this {kind} needs {size:,} bytes; the limit is {MAX_FILE_BYTES:,}")
-    prefix = _PREFIX.pack(_MAGIC, FORMAT_VERSION, len(header), size)
+    parts: list[bytes | memoryview] = [_PREFIX.pack(_MAGIC, FORMAT_VERSION, len(header), size)]
+    parts += [header, *(array.reshape(-1).data for array in arrays.values())]
     digest = hashlib.sha256()
     with replacing(path) as file:
-        for part in (prefix, header, *(array.reshape(-1).data for array in arrays.values())):
+        for part in parts:
             digest.update(part)
             file.write(part)
         file.write(digest.digest())

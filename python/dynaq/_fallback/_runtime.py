@@ -132,7 +132,9 @@ class Trader:
         self._memory: Any = memory.data
         self._inputs = inputs
         self._refuse = refuse
-        self.resume(0, self._nearest(0.0), self._nearest(0.0))
+        self._bars = 0
+        self._held: int = self._nearest(0.0)
+        self._before = self._held
 
     def on_bar(self, close: float, position: float | None) -> float:
         if not math.isfinite(close) or (self._needs_positive and close <= 0.0):

@@ -38,7 +38,7 @@ def returns_of(equity: Floats, cash: float) -> Floats:
     measured against the starting cash throughout.
     """
     before = np.concatenate([[cash], equity[1:-1]])[: len(equity) - 1]
-    gains = equity[1:] - before
+    gains: Floats = equity[1:] - before
     if (gains[before <= 0] != 0).any():
         return gains / cash
     return gains / np.where(before > 0, before, cash)

@@ -43,7 +43,7 @@ def positions_figure(
 ) -> Figure:
     """`prices` and `targets` are (bars, symbols)."""
     figure, (top, bottom) = new_figure(2, size=(9, 4.2), sharex=True, height_ratios=(5, 2))
-    starts = np.arange(0, len(times), -(-len(times) // _BUCKETS))
+    starts = np.arange(0, len(times), -(-len(times) // (2 * _BUCKETS)))
     means = np.add.reduceat(targets, starts) / np.diff(starts, append=len(times))[:, None]
     if len(names) == 1:
         _line(top, times, prices[:, 0], color="#3c4553", linewidth=0.9)

@@ -16,8 +16,9 @@ from dynaq.trading.shrinkage import estimate_moves
 
 GAMMA = 0.99
 _MOST_STATES, _MOST_BINS, _FEWEST_BINS = 256, 32, 4
-_BARS_A_STATE = 10
+_BARS_A_STATE = 20
 _SHARPE_ROUNDS = 2
+_SHORT_HURDLE = 0.002  # deviations a bar: a short that promises nothing is closed, not left open
 
 
 def learn(history: History, grid: Grid, settings: Settings) -> Policy:
@@ -45,8 +46,12 @@ def learn(history: History, grid: Grid, settings: Settings) -> Policy:
     def planned(rewards: Floats) -> Policy:
         return Policy(grid, plan(transitions, rewards, grid.allowed, settings.gamma), visits)
 
+    if settings.aim == "profit":
+        return planned(rewards)
+
+    rewards -= _SHORT_HURDLE * np.sqrt(noise) * (grid.levels < 0)
     policy = planned(rewards)
-    for _ in range(_SHARPE_ROUNDS if settings.aim == "sharpe" else 0):
+    for _ in range(_SHARPE_ROUNDS):
         # The policy with the best Sharpe ratio charges for noise at the rate that it earns on it.
         held, taken = policy.changes(states)
         earned = gains[states, held, taken]

@@ -60,9 +60,8 @@ class TradingEnv(gymnasium.Env[Observation, Any]):
         self._bins = np.column_stack(np.unravel_index(states.astype(int), self._grid.shape))
         self._positions = strategy.positions
         self.action_space = Discrete(len(self._positions))
-        self.observation_space = Tuple(
-            Discrete(n) for n in (*self._grid.shape, len(self._grid.levels))
-        )
+        axes: list[Any] = [Discrete(n) for n in (*self._grid.shape, len(self._grid.levels))]
+        self.observation_space = Tuple(axes)
         self._bar: int | None = None
 
     def reset(

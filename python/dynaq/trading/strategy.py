@@ -34,7 +34,7 @@ class Training:
     @classmethod
     def of(cls, history: History) -> Self:
         digest = hashlib.sha256()
-        for array in (history.times.as_unit("us").values, history.closes, history.fills):
+        for array in (history.times.to_numpy("datetime64[us]"), history.closes, history.fills):
             digest.update(np.ascontiguousarray(array).view(np.uint8).data)
         return cls(
             len(history), stamp(history.times[0]), stamp(history.times[-1]), digest.hexdigest()

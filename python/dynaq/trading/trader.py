@@ -180,7 +180,7 @@ class Trader:
     def _later_time(self, given: Any) -> pd.Timestamp:
         time: pd.Timestamp = pd.Timestamp(given)
         last = self._time
-        if time is pd.NaT:
+        if pd.isna(time):
             raise ValueError(f"time must be a time, not {given!r}")
         if last is not None and (time.tzinfo is None) != (last.tzinfo is None):
             raise ValueError(f"of the times {time} and {last}, only one has a time zone")
