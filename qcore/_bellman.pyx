@@ -7,15 +7,8 @@ import numpy as np
 
 from libc.stdint cimport int32_t, int64_t
 
-cdef extern from *:
-    """
-    #ifdef __GNUC__
-    #define fetch_ahead(at, bytes) __builtin_prefetch((const void *)((size_t)(at) + (bytes)))
-    #else
-    #define fetch_ahead(at, bytes) ((void)0)
-    #endif
-    """
-    void fetch_ahead(const void *at, size_t bytes) noexcept nogil
+cdef extern from "intrinsics.h":
+    void dq_prefetch(const void *address) noexcept nogil
 
 cdef enum:
     LINE = 64        # bytes in a cache line
@@ -23,6 +16,10 @@ cdef enum:
     ROWS_AHEAD = 16
     LANES = 8        # separate sums, which the processor can add at once
     MAX_PADDING = 4  # entries a row that cost less than a mispredicted branch
+
+
+cdef inline void fetch_ahead(const void *at, size_t distance) noexcept nogil:
+    dq_prefetch(<const void *>(<size_t>at + distance))
 
 
 cdef class Rows:
