@@ -49,7 +49,8 @@ class Table:
 
     @cached_property
     def rows(self) -> "Rows":
-        return core.bellman.Rows(self.offsets, self.successors, self.probabilities)
+        rows: Rows = core.bellman.Rows(self.offsets, self.successors, self.probabilities)
+        return rows
 
     @cached_property
     def lengths(self) -> Ints:
@@ -78,7 +79,8 @@ class Table:
         return self.rows.backup(self.rewards, gamma, values)
 
     def best_rows(self, q: Floats) -> Ints:
-        return core.bellman.best_rows(q, self.choices)
+        best: Ints = core.bellman.best_rows(q, self.choices)
+        return best
 
 
 def largest(values: Floats) -> float:

@@ -24,6 +24,7 @@ MAX_EXACT_PAIRS = 25_000_000
 MAX_EXACT_WORK = 3 * 10**9
 _SIGNAL_LEVELS = 17
 _DRAWS = 24  # simulated moves from each signal level, in each period
+_DRAWS_IN_ALL = 600  # a short order has few periods over which their errors can average out
 _FEW_LOTS = 128  # up to here every inventory and every trade is in the table
 _MIN_BLOCKS = 400
 _UNFINISHED = -1e90  # the reward for leaving the whole order undone
@@ -169,7 +170,7 @@ def plan(
     level, held, action = np.nonzero(allowed[before])
     costs = grid.trading_rewards(order)[held, action]
     trading = before[level, held], action, costs, traded[level, grid.after[held, action]]
-    n_draws = 1 if n_levels == 1 else _DRAWS
+    n_draws = 1 if n_levels == 1 else max(_DRAWS, _DRAWS_IN_ALL // order.periods)
     holders = np.tile(traded.ravel(), n_draws)
     gains = np.tile(grid.holding_rewards(order, forecast).ravel(), n_draws)
     holding = holders, np.zeros_like(holders), gains
