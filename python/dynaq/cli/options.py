@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import dynaq as dq
+from dynaq._checks import real_number
 from dynaq.cli import output, pictures
 from dynaq.cli.strategy import AsJson
 
@@ -31,7 +32,7 @@ def options(
     """Show what a position costs, can gain and can lose at expiry, at 100 shares a contract."""
     output.check_destinations([plot])
     position = sum(map(_parse_leg, legs), dq.options.Position(()))
-    values = [] if price is None else _values(position, price)
+    values = [] if price is None else _values(position, real_number("--price", price, low=0))
     if as_json:
         names = ("cost", "max_gain", "max_loss", "break_evens")
         figures = {name: getattr(position, name) for name in names}

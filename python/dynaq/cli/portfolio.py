@@ -40,6 +40,8 @@ def portfolio(
     whole = _read(files, columns, dayfirst)
     closes = aligned_closes({name: column.loc[_day(start) :] for name, column in whole.items()})
     n_fitted = len(closes.loc[: _day(end)]) if end else len(closes) * 2 // 3
+    if n_fitted < FEWEST_BARS:
+        raise ValueError(f"there are {n_fitted} bars to fit on; use a later --end or more bars")
     past, rest = closes.iloc[:n_fitted], closes.iloc[n_fitted:]
     if weights is None:
         fitted = dq.optimize_portfolio(past, cash)
