@@ -9,7 +9,9 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 
 # A fused multiply-add rounds once where Python rounds twice, so the two paths would differ.
-FLAGS = ["/O2", "/fp:strict"] if sys.platform == "win32" else ["-O3", "-g0", "-ffp-contract=off"]
+# Packing neighbouring scalars into vectors ties their updates together, which halves some loops.
+UNIX_FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-tree-slp-vectorize"]
+FLAGS = ["/O2", "/fp:strict"] if sys.platform == "win32" else UNIX_FLAGS
 
 extensions = cythonize(
     [
@@ -32,6 +34,7 @@ extensions = cythonize(
         "initializedcheck": False,
     },
 )
+# cythonize drops `optional`, so it is set here. Release wheels must not lack the core.
 for extension in extensions:
     extension.optional = os.environ.get("DYNAQ_REQUIRE_CORE") != "1"
 

@@ -1,14 +1,18 @@
 """The ledger's loop: targets become trades, cash and equity. Callers check shapes and values."""
 
-from libc.math cimport NAN, fabs, isnan
+from libc.math cimport fabs, isnan
 
-cdef double DRIFT = 0.25  # the share of its target by which an exposure may stray
+cdef extern from "intrinsics.h" nogil:
+    bint rare "dq_rare" (bint condition)
+
+cdef double DRIFT = 0.25  # how far an exposure may stray, as a share of all targets' total size
 
 
 cdef struct Account:  # one symbol's
     double units
     double mark  # the last known price
-    double filled  # the target that `units` carries out; NaN while a reset is due
+    double filled  # the target that `units` carries out
+    double due  # 1 while a reset is due
 
 
 cdef class Book:
@@ -47,15 +51,6 @@ cdef class Book:
         return n_trades
 
 
-cdef extern from *:
-    """
-    #ifdef __GNUC__
-    #undef CYTHON_INLINE
-    #define CYTHON_INLINE inline __attribute__((always_inline))
-    #endif
-    """
-
-
 cdef inline double _worth(const Account *accounts, Py_ssize_t n, double cash) noexcept nogil:
     cdef Py_ssize_t j
     for j in range(n):
@@ -66,17 +61,19 @@ cdef inline double _worth(const Account *accounts, Py_ssize_t n, double cash) no
 cdef inline void _mark(Account *accounts, Py_ssize_t n, const double *prices) noexcept nogil:
     cdef Py_ssize_t j
     for j in range(n):
-        if not isnan(prices[j]):
+        if not rare(isnan(prices[j])):
             accounts[j].mark = prices[j]
 
 
 cdef inline void _flag_drift(Account *accounts, Py_ssize_t n, double worth) noexcept nogil:
     cdef Py_ssize_t j
-    cdef double wanted
+    cdef double gross = 0.0, strayed
     for j in range(n):
-        wanted = accounts[j].filled * worth
-        if fabs(accounts[j].units * accounts[j].mark - wanted) > DRIFT * fabs(wanted):
-            accounts[j].filled = NAN
+        gross += fabs(accounts[j].filled)
+    for j in range(n):
+        strayed = fabs(accounts[j].units * accounts[j].mark - accounts[j].filled * worth)
+        if rare(strayed > DRIFT * gross * worth):
+            accounts[j].due = 1.0
 
 
 cdef inline Py_ssize_t _run(
@@ -102,11 +99,11 @@ cdef inline Py_ssize_t _run(
                 _flag_drift(accounts, n, worth)
             for j in range(n if bar >= lag else 0):
                 target, price = targets[(bar - lag) * n + j], fills[bar * n + j]
-                if target == accounts[j].filled or isnan(price):
+                if (target == accounts[j].filled and not accounts[j].due) or isnan(price):
                     continue
                 units = target * worth / price if fraction else target
                 traded = units - accounts[j].units
-                accounts[j].units, accounts[j].filled = units, target
+                accounts[j] = Account(units, price, target, 0.0)
                 if traded != 0.0:
                     cost = fabs(traded) * (book.rate * fabs(price) + book.per_unit)
                     cost += book.per_order + book.impact * traded * traded

@@ -1,4 +1,4 @@
-/* What the learner's loops need from the compiler and cannot say in Cython. */
+/* What the core's loops need from the compiler and cannot say in Cython. */
 #ifndef DYNAQ_INTRINSICS_H
 #define DYNAQ_INTRINSICS_H
 
@@ -10,6 +10,7 @@
 #ifdef _MSC_VER
 #include <intrin.h>
 #define CYTHON_INLINE __forceinline
+#define dq_rare(condition) (condition)
 #define dq_multiply_high(a, b) __umulh(a, b)
 #ifdef _M_ARM64
 #define dq_prefetch(address) __prefetch(address)
@@ -23,6 +24,8 @@ static __forceinline int dq_lowest_bit(uint64_t bits) {
 }
 #else
 #define CYTHON_INLINE inline __attribute__((always_inline, unused))
+/* Keeps a branch a branch: a conditional move would chain each pass of a loop to the last. */
+#define dq_rare(condition) __builtin_expect_with_probability(condition, 1, 0.001)
 #define dq_multiply_high(a, b) ((uint64_t)(((unsigned __int128)(a) * (b)) >> 64))
 #define dq_prefetch(address) __builtin_prefetch(address)
 #define dq_lowest_bit(bits) __builtin_ctzll(bits)

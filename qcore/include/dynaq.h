@@ -65,10 +65,15 @@ typedef struct {
 
 /* ---- Indicators ---- */
 
-/* Use this wherever a product is added to something. The volatile makes the product round on its
- * own, as in Python, whatever flags would let the host's compiler fuse the two. */
+/* Use this wherever a product is added to something. It hides the product from the optimiser, so
+ * that it rounds on its own, as in Python, whatever flags would let a compiler fuse the two. */
 static inline double dynaq_times(double a, double b) {
+#if defined(__GNUC__) && defined(__x86_64__)
+    double product = a * b;
+    __asm__("" : "+x"(product));
+#else
     volatile double product = a * b;
+#endif
     return product;
 }
 
@@ -170,7 +175,7 @@ static inline int32_t dynaq_bin(const double *edges, int32_t n_edges, double val
     int32_t low = 0, span = n_edges + 1;
     while (span > 1) {
         int32_t half = span / 2;
-        low += edges[low + half - 1] < value ? half : 0;
+        low += half * (edges[low + half - 1] < value);
         span -= half;
     }
     return low;

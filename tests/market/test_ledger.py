@@ -90,6 +90,12 @@ def test_several_symbols_share_one_account():
     assert result.buy_and_hold.equity.iloc[-1] == pytest.approx(500 * 1.2 + 500 * 0.9)
 
 
+def test_a_small_holding_drifts_against_the_whole_book():
+    closes = pd.DataFrame({"A": daily([10, 20, 60]), "B": 10.0})
+    trades = dq.backtest(closes, closes * 0 + [0.1, 0.9], FREE, "close").trades
+    assert trades["time"].tolist() == list(closes.index[[0, 0, 2, 2]])
+
+
 def test_break_even_cost_and_late_fills():
     result = run([100, 102, 101], [1, 0, 0], dq.Costs(bps=5))
     assert result.break_even_bps == pytest.approx(1e4 * 2 / 202, rel=1e-3)

@@ -13,6 +13,7 @@ class _Account:
     units: float
     mark: float
     filled: float
+    due: bool
 
 
 class Book:
@@ -68,20 +69,22 @@ class Book:
         return worth
 
     def _flag_drift(self, worth: float) -> None:
+        gross = 0.0
         for account in self._accounts:
-            wanted = account.filled * worth
-            if abs(account.units * account.mark - wanted) > DRIFT * abs(wanted):
-                account.filled = math.nan
+            gross += abs(account.filled)
+        for account in self._accounts:
+            if abs(account.units * account.mark - account.filled * worth) > DRIFT * gross * worth:
+                account.due = True
 
     def _trade(self, prices: list[float], worth: float, trades: list[tuple[float, ...]]) -> None:
         targets = self._targets[self.bar - self._lag].tolist()
         for symbol, account in enumerate(self._accounts):
             target, price = targets[symbol], prices[symbol]
-            if target == account.filled or math.isnan(price):
+            if (target == account.filled and not account.due) or math.isnan(price):
                 continue
             units = target * worth / price if self._fraction else target
             traded = units - account.units
-            account.units, account.filled = units, target
+            account.units, account.filled, account.due = units, target, False
             if traded != 0.0:
                 cost = abs(traded) * (self._rate * abs(price) + self._per_unit)
                 cost += self._per_order + self._impact * traded * traded

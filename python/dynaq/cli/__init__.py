@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 import dynaq
-from dynaq.cli import backtest, compare, demo, example, options, output, policy, portfolio, sweep
+from dynaq.cli import backtest, compare, demo, example, execute, options, output, policy, portfolio, sweep
 
 app = typer.Typer(
     add_completion=False,
@@ -20,6 +20,7 @@ for command in (
     policy.signal,
     policy.inspect,
     policy.export,
+    execute.execute,
     sweep.sweep,
     compare.compare,
     portfolio.portfolio,

@@ -105,7 +105,7 @@ class ForecastStrategy(BaseStrategy[Forecaster]):
 
         from dynaq.finance.regressors import PRESETS
 
-        columns, moves = history.examples()
+        columns, moves = history.examples
         if isinstance(self.regressor, str):
             make, _, most_bars = PRESETS[self.regressor]
             latest = slice(-(most_bars or len(moves)), None)

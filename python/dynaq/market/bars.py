@@ -82,6 +82,11 @@ def as_times(index: "pd.Index[Any]") -> pd.DatetimeIndex:
     )
 
 
+def priced(bars: pd.DataFrame) -> pd.DataFrame:
+    """The bars that have a close, uncopied if all do."""
+    return bars.dropna(subset="close") if bars["close"].hasnans else bars
+
+
 def name_key(name: Hashable) -> str:
     """A column's name without its letter case, accents, spaces and punctuation."""
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", str(name).casefold())))

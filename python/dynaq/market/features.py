@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from dynaq._backend import core
 from dynaq._checks import Floats, whole_number
-from dynaq.market.bars import as_bars, listed, name_key, stamp
+from dynaq.market.bars import as_bars, listed, name_key, priced, stamp
 from dynaq.market.lookahead import refuse_lookahead
 
 __all__ = [
@@ -54,8 +54,9 @@ class Indicator:
 
     def __call__(self, bars: "pd.DataFrame | pd.Series[Any]") -> "pd.Series[float]":
         bars = as_bars(bars)
-        priced = bars.dropna(subset="close")
-        return pd.Series(self.values(priced), priced.index, name=self.name).reindex(bars.index)
+        known = priced(bars)
+        values = pd.Series(self.values(known), known.index, name=self.name, copy=False)
+        return values if known is bars else values.reindex(bars.index)
 
     def values(self, bars: pd.DataFrame) -> Floats:
         closes = np.ascontiguousarray(bars["close"].to_numpy())

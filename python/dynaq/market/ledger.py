@@ -34,7 +34,7 @@ class Ledger:
             np.ascontiguousarray(closes, dtype=float),
             np.ascontiguousarray(fills, dtype=float),
             np.ascontiguousarray(targets, dtype=float),
-            np.zeros((n_symbols, 3)),
+            np.zeros((n_symbols, 4)),
             self.equity,
             (costs.bps / 1e4, costs.per_unit, costs.per_order, costs.impact, borrow),
             terms.lag,

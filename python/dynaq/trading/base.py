@@ -13,7 +13,7 @@ import pandas as pd
 
 from dynaq._checks import Bools, Floats, real_number, whole_number
 from dynaq.market import features as indicators
-from dynaq.market.bars import as_bars
+from dynaq.market.bars import as_bars, priced
 from dynaq.market.costs import Costs
 from dynaq.market.features import Feature, as_features, feature_values
 from dynaq.market.result import Quotes
@@ -67,6 +67,7 @@ class History:
             unknown |= np.isnan(column[: len(unknown)])
         return ~unknown
 
+    @cached_property
     def examples(self) -> tuple[list[Floats], Floats]:
         """The features and the move that followed, on the usable bars."""
         found = np.flatnonzero(self.usable)
@@ -144,9 +145,7 @@ class BaseStrategy(ABC, Generic[Model]):
 
     def history(self, bars: "pd.DataFrame | pd.Series[Any]") -> History:
         """The bars that have a close, with their features."""
-        bars = as_bars(bars)
-        if bars["close"].hasnans:
-            bars = bars.dropna(subset="close")
+        bars = priced(as_bars(bars))
         times, closes, fills, _ = Quotes.of(bars, self.terms)
         columns = feature_values(self.features, bars)
         return History(times, closes[:, 0], fills[:, 0], columns, self.terms)

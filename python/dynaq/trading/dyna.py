@@ -1,6 +1,7 @@
 """The default learner: screen the features, model the market, and plan (docs/strategy.md)."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +11,7 @@ from dynaq.market.bins import quantile_edges
 from dynaq.trading.base import History
 from dynaq.trading.market_model import count_transitions, plan
 from dynaq.trading.policy import Grid, Policy
-from dynaq.trading.screening import screen
+from dynaq.trading.screening import Term, screen
 from dynaq.trading.settings import Settings
 from dynaq.trading.shrinkage import estimate_moves
 
@@ -23,29 +24,35 @@ _SHORT_HURDLE = 0.002  # deviations a bar: a short that promises nothing is clos
 
 def learn(history: History, grid: Grid, settings: Settings) -> Policy:
     """`grid` gives the features and positions; its bins are set here."""
-    columns, moves = history.examples()
-    room = min(len(moves) / _BARS_A_STATE, _MOST_STATES)
-    most_features = math.log(room + 0.5, max(settings.bins or 0, _FEWEST_BINS))
-    terms = screen(columns, moves, max(1, int(most_features)))
-    used = {feature for term in terms for feature in term.features}
-    n_bins = settings.bins or min(int((room + 0.5) ** (1 / max(len(used), 1))), _MOST_BINS)
-    edges = [quantile_edges(c, n_bins) if i in used else np.empty(0) for i, c in enumerate(columns)]
-    grid = replace(grid, edges=tuple(edges))
+    columns, moves = history.examples
+    room = min(len(moves) / _BARS_A_STATE, _MOST_STATES) + 0.5  # so that exact roots round safely
+    most_features = int(math.log(room, max(settings.bins or 0, _FEWEST_BINS)))
+    terms = screen(columns, moves, max(most_features, 1))
 
-    path = grid.states(history.columns)
-    states = path[: len(history.usable)][history.usable]
+    if terms:
+        used = {feature for term in terms for feature in term.features}
+        n_bins = settings.bins or max(2, min(int(room ** (1 / len(used))), _MOST_BINS))
+        edges = [quantile_edges(c, n_bins if i in used else 1) for i, c in enumerate(columns)]
+        policy = _plan_on(history, replace(grid, edges=tuple(edges)), terms, settings)
+        gains = policy.gains(policy.grid.states(columns), moves, history.mean_charges(grid.levels))
+        if gains.sum() >= 0:  # a pattern that loses even on its training bars is not worth trading
+            return policy
+    return _plan_on(history, replace(grid, edges=(np.empty(0),) * len(columns)), [], settings)
+
+
+def _plan_on(history: History, grid: Grid, terms: Sequence[Term], settings: Settings) -> Policy:
+    columns, moves = history.examples
+    states = grid.states(columns)
     visits = np.bincount(states, minlength=grid.n_states)
     means, variances = estimate_moves(states, moves, grid.shape, terms)
-    transitions = count_transitions(path, grid.n_states)
-
-    charges = history.mean_charges(grid.levels)
-    gains = means[:, None, None] * grid.levels - charges
-    noise = variances[:, None, None] * grid.levels**2
-    rewards = gains - settings.risk_aversion / 2 * (gains**2 + noise)
+    transitions = count_transitions(states, grid.n_states)
 
     def planned(rewards: Floats) -> Policy:
         return Policy(grid, plan(transitions, rewards, grid.allowed, settings.gamma), visits)
 
+    gains = means[:, None, None] * grid.levels - history.mean_charges(grid.levels)
+    noise = variances[:, None, None] * grid.levels**2
+    rewards = gains - settings.risk_aversion / 2 * (gains**2 + noise)
     if settings.aim == "profit":
         return planned(rewards)
 
@@ -53,10 +60,10 @@ def learn(history: History, grid: Grid, settings: Settings) -> Policy:
     policy = planned(rewards)
     for _ in range(_SHARPE_ROUNDS):
         # The policy with the best Sharpe ratio charges for noise at the rate that it earns on it.
-        held, taken = policy.changes(states)
-        earned = gains[states, held, taken]
-        if earned.sum() <= 0:
+        counts = policy.tally(states)
+        earned = (counts * gains).sum()
+        if earned <= 0:
             break
-        rate = earned.sum() / (earned**2 + noise[states, 0, taken]).sum()
+        rate = earned / (counts * (gains**2 + noise)).sum()
         policy = planned(rewards - max(rate - settings.risk_aversion, 0.0) / 2 * noise)
     return policy

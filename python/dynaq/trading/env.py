@@ -47,7 +47,7 @@ class TradingEnv(gymnasium.Env[Observation, Any]):
     ) -> None:
         strategy = Strategy(features, positions, costs, fill, sizing, cash, learner="q")
         history = strategy.history(bars)
-        samples, _ = (history if train is None else strategy.history(train)).examples()
+        samples, _ = (history if train is None else strategy.history(train)).examples
         edges = tuple(quantile_edges(c, whole_number("bins", bins, 2, MAX_BINS)) for c in samples)
         self._grid = replace(strategy.bare_grid(), edges=edges)
         # A bar with an unknown feature shows the last known state.

@@ -96,8 +96,18 @@ class Policy:
         core.runtime.follow(actions, states, held, taken)
         return taken
 
-    def changes(self, states: NDArray[np.int32]) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
-        """The positions held before and after each of `states`, from a flat start."""
+    def gains(self, states: NDArray[np.int32], moves: Floats, charges: Floats) -> Floats:
+        """Each bar's gain after `charges` (held, taken), from a flat start."""
+        held, taken = self._changes(states)
+        return np.asarray(self.grid.levels[taken] * moves - charges[held, taken])
+
+    def tally(self, states: NDArray[np.int32]) -> Ints:
+        """How often each entry of `q` is used, from a flat start."""
+        (held, taken), n_levels = self._changes(states), len(self.grid.levels)
+        entries = (states * n_levels + held) * n_levels + taken
+        return np.bincount(entries, minlength=self.q.size).reshape(self.q.shape)
+
+    def _changes(self, states: NDArray[np.int32]) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
         taken = self.follow(states, self.grid.flat)
         return np.insert(taken[:-1], 0, self.grid.flat), taken
 

@@ -20,6 +20,7 @@ from dynaq.market.bins import market_states, quantile_edges, totals
 _FALSE_LINES, _FALSE_PRODUCTS, _FALSE_SHAPES = 0.03, 0.01, 0.002
 _BINS = 32
 _MOST_TERMS = 8
+_CACHED_BARS = 2048
 _ROUNDING = 1e-9  # variation below this share of a quantity's size is only rounding
 _NORMAL = NormalDist()
 
@@ -43,7 +44,8 @@ def screen(columns: Sequence[Floats], moves: Floats, most_features: int) -> list
     """The significant terms, in the order found, on at most `most_features` features."""
     search = _Search(columns, moves)
     terms: list[Term] = []
-    while len(terms) < _MOST_TERMS and search.rest.std() > _ROUNDING * np.abs(moves).max():
+    rounding = _ROUNDING * np.linalg.norm(moves)
+    while len(terms) < _MOST_TERMS and np.linalg.norm(search.rest) > rounding:
         used = {feature for term in terms for feature in term.features}
         fresh = np.array([i not in used for i in range(len(columns))], dtype=int)
         room = most_features - len(used)
@@ -66,22 +68,26 @@ class _Search:
         for row, bins in zip(self.scores, self.bins, strict=True):
             normal_scores(np.bincount(bins)).take(bins, out=row, mode="clip")
         self.rest = moves - moves.mean()  # what the terms so far leave unexplained
-        self.lines = self.scores  # the scores, less what those terms already say of them
         self.basis: list[Floats] = []  # those terms, orthonormal
+        self.novelty = np.ones(len(columns))  # the share of each score that they do not hold
 
     def line(self, open_to: NDArray[np.bool_]) -> Term | None:
-        variances = np.einsum("ij,ij,j->i", self.lines, self.lines, self.rest**2)
-        scores = self._standardized(self.lines @ self.rest, variances) * open_to
+        variances = np.einsum("ij,ij,j->i", self.scores, self.scores, self.rest**2) * self.novelty
+        scores = self._standardized(self.scores @ self.rest, variances) * open_to
         best = int(scores.argmax())
         return _if_significant(Term((best,), scores[best]), _FALSE_LINES / len(scores))
 
     def product(self, fresh: NDArray[np.int_], room: int) -> Term | None:
         """Covers a feature's square too. No product is ever built: matrix products sum them."""
-        means = self.scores @ self.scores.T / len(self.rest)
-        weighted = self.scores * self.rest
-        sums = weighted @ self.scores.T
-        variances = means**2 * (self.rest @ self.rest) - 2 * means * (weighted @ weighted.T)
-        variances += np.square(weighted, out=weighted) @ np.square(self.scores).T
+        means, sums, crossed, fourths = np.zeros((4, len(fresh), len(fresh)))
+        for start in range(0, len(self.rest), _CACHED_BARS):
+            block = self.scores[:, start : start + _CACHED_BARS]
+            weighted = block * self.rest[start : start + _CACHED_BARS]
+            means += block @ block.T / len(self.rest)
+            sums += weighted @ block.T
+            crossed += weighted @ weighted.T
+            fourths += np.square(weighted, out=weighted) @ np.square(block).T
+        variances = fourths - 2 * means * crossed + means**2 * (self.rest @ self.rest)
         needed = fresh[:, None] + fresh - np.diag(fresh)
         scores = np.triu(self._standardized(sums, variances) * (needed <= room))
         first, second = divmod(int(scores.argmax()), len(fresh))
@@ -113,8 +119,8 @@ class _Search:
             values = (totals(bins, self.rest) / np.maximum(np.bincount(bins), 1))[bins]
         values /= np.linalg.norm(values)
         self.basis.append(values)
-        self.rest = self.rest - values * (values @ self.rest)
-        self.lines = self.lines - np.outer(self.lines @ values, values)
+        self.rest -= values * (values @ self.rest)
+        self.novelty -= (self.scores @ values) ** 2 / len(values)
 
     def _standardized(self, sums: Floats, variances: Floats) -> Floats:
         """A term with no variation of its own left scores 0."""

@@ -21,7 +21,7 @@ _PATIENCE, _MOST_PASSES = 20, 300
 
 def learn(history: History, grid: Grid, settings: Settings, seed: int) -> Policy:
     """`grid` gives the features and positions; its bins are set here."""
-    columns, moves = history.examples()
+    columns, moves = history.examples
     grid = replace(grid, edges=tuple(quantile_edges(c, settings.bins or BINS) for c in columns))
     states, levels = grid.states(columns), grid.levels
     visits = np.bincount(states, minlength=grid.n_states)
@@ -45,8 +45,7 @@ def learn(history: History, grid: Grid, settings: Settings, seed: int) -> Policy
         )
         q = np.where(grid.allowed, learner.q.reshape(-1, *charges.shape), -np.inf)
         policy = Policy(grid, q, visits)
-        held, taken = policy.changes(states)
-        gains = levels[taken] * moves - charges[held, taken]
+        gains = policy.gains(states, moves, charges)
         return float((gains - risk_aversion / 2 * gains**2).sum()), policy
 
     (best_return, best), best_pass = after_one_more_pass(), 0

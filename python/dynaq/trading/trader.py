@@ -10,7 +10,7 @@ import pandas as pd
 
 from dynaq._backend import core
 from dynaq._checks import positive_number, real_number, whole_number
-from dynaq.market.bars import as_bars, listed
+from dynaq.market.bars import as_bars, listed, priced
 from dynaq.market.features import Input, describe, feature_values
 
 if TYPE_CHECKING:
@@ -92,7 +92,7 @@ class Trader:
 
     def warm_up(self, bars: "pd.DataFrame | pd.Series[Any]") -> float:
         """Take all of `bars`, or none if one is refused, and return the last target."""
-        bars = as_bars(bars).dropna(subset="close")
+        bars = priced(as_bars(bars))
         if bars.empty:
             return self.target
         self._later_time(bars.index[0])

@@ -1,0 +1,105 @@
+"""The ledger, the indicators and the live trader."""
+
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import vectorbt
+
+import dynaq as dq
+from dynaq.trading.export import as_c_header
+
+
+@pytest.mark.parametrize("sizing", ["units", "fraction"])
+@pytest.mark.parametrize(
+    ("n_bars", "n_symbols"), [(10**6, 1), (2_500, 1), (10**7, 1), (10**4, 100)]
+)
+def test_backtest(race, n_bars, n_symbols, sizing):
+    """About 3 bars in 100 trade."""
+    random, shape = np.random.default_rng(0), (n_bars, n_symbols)
+    times = pd.date_range("2000", periods=n_bars, freq="min")
+    closes = pd.DataFrame(100 * np.exp(random.normal(0, 1e-4, shape).cumsum(axis=0)), times)
+    targets = pd.DataFrame((random.random(shape) < 0.03).cumsum(axis=0) % 2 / n_symbols, times)
+    if n_symbols == 1:
+        closes, targets = closes[0], targets[0]
+    orders = targets.where(targets.diff() != 0)
+    # With a fee, vectorbt sizes a share of equity a little differently, so that race has none.
+    bps, size_type = (1.0, "targetamount") if sizing == "units" else (0.0, "targetpercent")
+
+    def ours():
+        return dq.backtest(closes, targets, dq.Costs(bps), "close", sizing).equity
+
+    def theirs():
+        shared = {"cash_sharing": True, "call_seq": "auto"} if n_symbols > 1 else {}
+        return vectorbt.Portfolio.from_orders(
+            closes,
+            orders,
+            size_type=size_type,
+            fees=bps / 1e4,
+            init_cash=100_000,
+            engine="rust",
+            **shared,
+        ).value()
+
+    np.testing.assert_allclose(ours(), theirs(), rtol=1e-9)
+    race(ours, theirs, beside="vectorbt in Rust", target=5 if n_bars == 10**6 else None, rounds=5)
+
+
+IN_PANDAS = {
+    "bollinger": lambda c: (c - c.rolling(20).mean()) / (2 * c.rolling(20).std()),
+    "price_over_ema": lambda c: c / c.ewm(span=20, min_periods=20).mean() - 1,
+    "volatility": lambda c: c.pct_change().rolling(20).std(),
+}
+
+
+@pytest.mark.parametrize("name", IN_PANDAS)
+def test_indicator(race, name):
+    closes = dq.simulate.mean_reverting(10**6)["close"]
+    indicator, in_pandas = getattr(dq.features, name)(20), IN_PANDAS[name]
+    np.testing.assert_allclose(indicator(closes), in_pandas(closes), atol=1e-6)
+    race(lambda: indicator(closes), lambda: in_pandas(closes), beside="pandas")
+
+
+@pytest.fixture(scope="module")
+def served():
+    bars = dq.simulate.mean_reverting(200_000)
+    strategy = dq.Strategy().fit(bars[:3000])
+    return strategy, bars["close"].tolist(), strategy.targets(bars).tolist()
+
+
+def test_on_bar(race, served):
+    strategy, closes, targets = served
+    learner = dq.QLearner(1000, 3, alpha=0.1, epsilon=0.1, seed=0)
+    learner.start(0)
+    states = np.random.default_rng(0).integers(1000, size=len(closes)).tolist()
+
+    def ours():
+        on_bar = strategy.trader().on_bar
+        return [on_bar(close) for close in closes]
+
+    def steps():
+        step = learner.step
+        return [step(state, 1.0) for state in states]
+
+    assert ours() == targets
+    race(ours, steps, beside="QLearner.step", target=1 / 5)
+
+
+def test_c_host(race, served, tmp_path):
+    strategy, closes, targets = served
+    (tmp_path / "policy.h").write_text(as_c_header(strategy))
+    np.array(closes).tofile(tmp_path / "closes")
+    source = Path(__file__).with_name("serve.c")
+    build = ["cc", "-O2", "-I.", f"-I{dq.get_include()}", source, "-lm", "-o", "serve"]
+    subprocess.run(build, cwd=tmp_path, check=True)
+
+    def in_c():
+        return float(subprocess.check_output([tmp_path / "serve", tmp_path / "closes"]))
+
+    def in_python():
+        return sum(map(strategy.trader().on_bar, closes))
+
+    assert in_c() == in_python() == sum(targets)
+    race(in_c, in_python, beside="the Python trader")
