@@ -198,7 +198,6 @@ cdef class Engine:
         )
         world.n_starts = len(table.starts)
         world.starts = <Slot*>address(table.starts, world.n_starts * sizeof(Slot))
-        world.observe = <int32_t*>address(course.observe, table.n_states * 4)
         world.masks = <uint8_t*>address(course.masks, n_rows)
         world.habits = <uint8_t*>address(self.habits, self.n_states)
         self.walk.steps_left, self.walk.max_length = steps, max_length

@@ -20,7 +20,6 @@ cdef struct World:
     bint rewards_by_slot
     const Slot* starts
     Py_ssize_t n_starts
-    const int32_t* observe  # the learner's state for each of the MDP's; NULL if they are the same
     const uint8_t* masks  # for each of the MDP's states; NULL if all is allowed
     uint8_t* habits  # the action last taken in each of the learner's states; only a hint
 
@@ -94,10 +93,6 @@ cdef inline Py_ssize_t experience(
     return choose(agent, row, future)
 
 
-cdef inline Py_ssize_t observed(const World* world, Py_ssize_t position) noexcept nogil:
-    return position if world.observe == NULL else world.observe[position]
-
-
 cdef inline void fetch_early(
     const Agent* agent, const World* world, const Walk* walk, Py_ssize_t column
 ) noexcept nogil:
@@ -108,8 +103,8 @@ cdef inline void fetch_early(
         for action in range(agent.n_actions):
             prefetch(first + action * world.width)
     else:
-        prefetch(first + world.habits[observed(world, walk.position)] * world.width)
-        world.habits[observed(world, walk.position)] = <uint8_t>walk.action
+        prefetch(first + world.habits[walk.position] * world.width)
+        world.habits[walk.position] = <uint8_t>walk.action
 
 
 cdef inline Py_ssize_t sample_step(
@@ -137,9 +132,7 @@ cdef inline void begin_episode(Agent* agent, const World* world, Walk* walk) noe
     cdef uint64_t word = draw(&agent.now.counter)
     cdef const Slot* slot = world.starts + take(&word, world.n_starts)
     walk.position = either(keeps(slot, word), slot.own, slot.alias)
-    walk.action = act(
-        agent, observed(world, walk.position), mask_at(agent, world.masks, walk.position)
-    )
+    walk.action = act(agent, walk.position, mask_at(agent, world.masks, walk.position))
 
 
 cdef inline int wander(Agent* agent, Planner planner, World* world, Walk* walk) except -1 nogil:
@@ -150,17 +143,17 @@ cdef inline int wander(Agent* agent, Planner planner, World* world, Walk* walk) 
         if walk.position < 0:
             begin_episode(agent, world, walk)
         reached = sample_step(agent, world, walk, &seen.reward)
-        seen.state, seen.action = observed(world, walk.position), walk.action
+        seen.state, seen.action = walk.position, walk.action
         walk.steps_left -= 1
         walk.gain += seen.reward
         walk.length += 1
         if reached >= 0:
-            seen.outcome, seen.mask = observed(world, reached), mask_at(agent, world.masks, reached)
+            seen.outcome, seen.mask = reached, mask_at(agent, world.masks, reached)
             walk.position, walk.action = reached, experience(agent, planner, seen, True)
             if walk.length < walk.max_length:
                 continue
         else:
-            seen.outcome, seen.mask = ~observed(world, ~reached), NULL
+            seen.outcome, seen.mask = reached, NULL
             experience(agent, planner, seen, False)
         walk.gains[walk.n_ended], walk.lengths[walk.n_ended] = walk.gain, walk.length
         walk.position, walk.action, walk.gain, walk.length = -1, NO_ACTION, 0.0, 0

@@ -55,10 +55,10 @@ def bits(learner):
     return state.settings, {name: array.tobytes() for name, array in state.arrays.items()}
 
 
-def exercise(learner, mdp, seed, steps=150, observe=None):
+def exercise(learner, mdp, seed, steps=150):
     """Use every way of learning once, and return all that the learner answered."""
     rng = np.random.default_rng(seed)
-    history = learner.train(mdp, steps, max_episode_steps=17, observe=observe)
+    history = learner.train(mdp, steps, max_episode_steps=17)
     answers = [history.returns.tolist(), history.lengths.tolist(), history.q_changes.tolist()]
     states, following = rng.integers(learner.n_states, size=(2, 40))
     actions, next_actions = rng.integers(learner.n_actions, size=(2, 40))

@@ -27,21 +27,19 @@ SCHEDULES = st.sampled_from(
     n_actions=st.integers(1, 11),
     width=st.integers(1, 9),
     kinds=st.fixed_dictionaries(dict.fromkeys(["episodic", "masked", "ragged"], st.booleans())),
-    aggregated=st.booleans(),
     gamma=st.sampled_from([0.0, 0.9, 1.0]),
     alpha=SCHEDULES,
     epsilon=SCHEDULES,
     seed=st.integers(0, 2**70),
 )
 def test_backends_agree_on_every_bit(
-    variant, n_states, n_actions, width, kinds, aggregated, gamma, alpha, epsilon, seed
+    variant, n_states, n_actions, width, kinds, gamma, alpha, epsilon, seed
 ):
     def job():
-        mdp = random_mdp(n_states * (1 + aggregated), n_actions, width, seed, **kinds)
-        observe = np.arange(mdp.n_states) // 2 if aggregated else None
+        mdp = random_mdp(n_states, n_actions, width, seed, **kinds)
         options = VARIANTS[variant]
         learner = dq.QLearner(n_states, n_actions, gamma, alpha, epsilon, seed=seed, **options)
-        return exercise(learner, mdp, seed, observe=observe), bits(learner)
+        return exercise(learner, mdp, seed), bits(learner)
 
     compiled, python = on_both_backends(job)
     assert compiled == python

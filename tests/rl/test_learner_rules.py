@@ -220,20 +220,6 @@ def test_the_masks_of_mdp_and_learner_both_hold():
     assert learner.policy().tolist() == mdp.allowed.argmax(axis=1).tolist()
 
 
-def test_the_learner_sees_only_what_it_observes():
-    chain = dq.MDP(np.eye(5, k=1)[:, None], [[1], [2], [3], [6], [0]], np.arange(5) == 4)
-    learner = dq.QLearner(2, 1, gamma=0)
-    assert learner.train(chain, episodes=2, observe=[0, 1, 0, 1, 0]).returns.tolist() == [12, 12]
-    assert learner.q.tolist() == [[2], [4]]
-
-    mdp, order = random_mdp(6, 3, episodic=True, masked=True), np.array([3, 0, 5, 1, 2, 4])
-    plain, renamed = dq.QLearner(6, 3, seed=1), dq.QLearner(6, 3, seed=1)
-    plain.train(mdp, 500)
-    renamed.train(mdp, 500, observe=order)
-    assert np.array_equal(renamed.q[order], plain.q)
-    assert np.array_equal(renamed.policy()[order], plain.policy())
-
-
 def test_another_mdp_gets_a_new_episode():
     first, second = (dq.MDP(np.eye(4, k=1)[:, None], [[r]] * 4, [0, 0, 0, 1]) for r in (1, 2))
     learner = dq.QLearner(4, 1)

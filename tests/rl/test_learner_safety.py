@@ -86,8 +86,6 @@ BAD_CALLS = [
     (lambda it: it.train(random_mdp(3, 2)), "how long"),
     (lambda it: it.train(random_mdp(3, 2), episodes=1), "never end"),
     (lambda it: it.train(random_mdp(4, 2), 1), "make them agree"),
-    (lambda it: it.train(random_mdp(4, 2), 1, observe=[0, 1, 2]), "4 integers"),
-    (lambda it: it.train(random_mdp(4, 2), 1, observe=[0, 1, 2, 3]), "0 to 2, not 3"),
     (lambda it: it.train(dq.MDP(CYCLE, np.full((3, 2), 1e300)), 1), "rescale"),
     (lambda it: it.train(dq.MDP(CYCLE, np.ones((3, 2)), [1, 0, 0]), 1), "starts in a terminal"),
     (lambda it: it.train("FrozenLake-v1", 1), "an MDP or a Gymnasium"),

@@ -154,8 +154,9 @@ class Engine(Agent):
         column, word = take(self.words.draw(), len(course.world.starts))
         threshold, own, alias, _ = course.world.starts[column].tolist()
         position = own if word >> 32 < threshold & 0xFFFFFFFF else alias
-        state = position if course.observe is None else int(course.observe[position])
-        return position, self.act(state, None if course.masks is None else course.masks[position])
+        return position, self.act(
+            position, None if course.masks is None else course.masks[position]
+        )
 
     def train(
         self, course: Any, steps: int, max_length: int, gains: Floats, lengths: Ints
@@ -164,7 +165,7 @@ class Engine(Agent):
         world, n_actions, experience = course.world, self.n_actions, self.experience
         thresholds = world.slots.view(np.uint32)[:, 0].data
         owns, aliases, alias_columns = (world.slots[:, field].data for field in (1, 2, 3))
-        offsets, rewards, observe = flat(world.offsets), flat(world.rewards), flat(course.observe)
+        offsets, rewards = flat(world.offsets), flat(world.rewards)
         width, by_slot, masks = world.width, world.rewards_by_slot, flat(course.masks)
         stock, restock = self.words.stock, self.words.restock
         position, action, gain, length = self.walk
@@ -184,12 +185,8 @@ class Engine(Agent):
             else:
                 reached = aliases[slot]
                 reward = rewards[first + alias_columns[slot] if by_slot else row]
-            state, outcome = position, reached
-            if observe is not None:
-                state = observe[position]
-                outcome = observe[reached] if reached >= 0 else ~observe[~reached]
             mask = None if masks is None or reached < 0 else self.mask_at(masks, reached)
-            position, action = reached, experience(state, action, reward, outcome, mask)
+            position, action = reached, experience(position, action, reward, reached, mask)
             gain += reward
             length += 1
             if reached < 0 or length >= max_length:

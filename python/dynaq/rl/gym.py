@@ -76,13 +76,11 @@ def table_shape(env: Any) -> tuple[int, int]:
 class Environment:
     """A Gymnasium environment in a learner's terms."""
 
-    def __init__(self, env: Any, shape: tuple[int, int], observe: Any) -> None:
+    def __init__(self, env: Any, shape: tuple[int, int]) -> None:
         if not hasattr(env, "observation_space"):
             raise TypeError(
                 f"train needs an MDP or a Gymnasium environment, not {type(env).__name__}"
             )
-        if observe is not None:
-            raise ValueError("observe is for MDPs; give an environment an ObservationWrapper")
         self._env = env
         self._states, self._actions = Numbering(env.observation_space), Numbering(env.action_space)
         needed = self._states.size, self._actions.size

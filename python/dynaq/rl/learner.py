@@ -226,22 +226,20 @@ class QLearner(Storable):
         *,
         max_episode_steps: int | None = None,
         tol: float | None = None,
-        observe: ArrayLike | None = None,
         progress: bool | None = False,
     ) -> History:
         """Act and learn in an MDP or a Gymnasium environment, for `steps` or `episodes`.
 
         With both, the first to run out ends the call. `max_episode_steps` cuts episodes off.
         `tol` stops early, once a long stretch passes in which no update moves Q by more than that.
-        `observe[s]` is the state that the learner sees when the MDP is in state `s`. An episode
-        left open in an MDP goes on at the next call with that MDP.
+        An episode left open in an MDP goes on at the next call with that MDP.
         """
         run = Run(steps, episodes, max_episode_steps, tol, self._tables.q)
         if isinstance(mdp, MDP):
             with self._engine.claim():
-                self._follow(run, self._walk(mdp, observe, run), mdp.n_states, progress)
+                self._follow(run, self._walk(mdp, run), mdp.n_states, progress)
         else:
-            environment = gym.Environment(mdp, self._settings.shape, observe)
+            environment = gym.Environment(mdp, self._settings.shape)
             self._follow(run, environment.play(self, run), self.n_states, progress)
         return run.history()
 
@@ -255,20 +253,20 @@ class QLearner(Storable):
                 run.refuse_endless(size)
                 report(run.share_done)
 
-    def _walk(self, mdp: MDP, observe: Any, run: Run) -> Iterator[tuple[int, Floats, Ints]]:
+    def _walk(self, mdp: MDP, run: Run) -> Iterator[tuple[int, Floats, Ints]]:
         """Yield steps taken and the ended episodes' returns and lengths, a stretch at a time."""
         if run.may_never_end and not mdp.terminal.any():
             raise ValueError(
                 "this MDP has no terminal state, so its episodes never end; "
                 "give steps= or max_episode_steps="
             )
-        course = set_course(mdp, observe, self._settings, self._tables.allowed)
+        course = set_course(mdp, self._settings, self._tables.allowed)
         cursor = self._cursor()
-        if course.signature != self._course or not can_resume(cursor, mdp):
+        if course.world.signature != self._course or not can_resume(cursor, mdp):
             self._engine.seek(cursor.between_episodes())
-            self._course = course.signature
+            self._course = course.world.signature
         if mdp.allowed is not None:
-            narrow(self._masks(), self._tables.visits, mdp, course)
+            narrow(self._masks(), self._tables.visits, mdp, course.masks)
         most_steps = self._settings.steps_per_call
         room = min(most_steps, run.max_steps, run.max_episodes)
         gains, lengths = np.empty(room), np.empty(room, np.int64)

@@ -49,29 +49,24 @@ class World:
         self.rewards = rewards
         self.slots = _alias_slots(offsets, outcomes, weights)
         self.starts = _alias_slots(np.array([0, len(starts)], np.int64), starts, mdp.start[starts])
-        self.signature = _signature(0, mdp.offsets, mdp.successors, mdp.rewards, starts)
+        # Tells whether an open episode belongs here, also after saving and loading.
+        self.signature = _signature(mdp.offsets, mdp.successors, mdp.rewards, starts)
 
 
 class Course(NamedTuple):
     world: World
-    observe: NDArray[np.int32] | None  # the learner's state for each of the MDP's
-    masks: Bools | None  # for each of the MDP's states, what both it and the learner allow
-    signature: int  # tells whether an open episode belongs here, also after saving and loading
+    masks: Bools | None  # what both it and the learner allow
 
 
-def set_course(mdp: MDP, observe: Any, settings: Settings, allowed: Bools | None) -> Course:
-    if mdp.n_actions != settings.n_actions or (
-        observe is None and mdp.n_states != settings.n_states
-    ):
+def set_course(mdp: MDP, settings: Settings, allowed: Bools | None) -> Course:
+    if mdp.rewards.shape != settings.shape:
         raise ValueError(
             f"the MDP has {mdp.n_states:,} states and {mdp.n_actions:,} actions, but the learner "
             f"has {settings.n_states:,} and {settings.n_actions:,}; make them agree"
         )
-    seen = None if observe is None else _checked_observe(observe, mdp.n_states, settings.n_states)
     masks = mdp.allowed
     if allowed is not None:
-        masks = allowed if seen is None else allowed[seen]
-        masks = masks if mdp.allowed is None else masks & mdp.allowed
+        masks = allowed if mdp.allowed is None else allowed & mdp.allowed
         stuck = ~(masks.any(axis=1) | mdp.terminal)
         if stuck.any():
             raise ValueError(
@@ -79,9 +74,7 @@ def set_course(mdp: MDP, observe: Any, settings: Settings, allowed: Bools | None
             )
     if mdp not in _WORLDS:
         _WORLDS[mdp] = World(mdp)
-    world = _WORLDS[mdp]
-    signature = world.signature if seen is None else _signature(world.signature, seen)
-    return Course(world, seen, masks, signature)
+    return Course(_WORLDS[mdp], masks)
 
 
 def can_resume(cursor: Cursor, mdp: MDP) -> bool:
@@ -90,30 +83,9 @@ def can_resume(cursor: Cursor, mdp: MDP) -> bool:
     return 0 <= cursor.position < mdp.n_states and mdp.offsets[row] < mdp.offsets[row + 1]
 
 
-def narrow(usable: Bools, visits: Ints, mdp: MDP, course: Course) -> None:
-    """In the states that the MDP shows, leave usable what it offers and what was taken before."""
-    assert course.masks is not None
-    live = ~mdp.terminal
-    if course.observe is None:
-        np.logical_or(course.masks, visits, out=usable, where=live[:, None])
-        return
-    shown = course.observe[live]
-    usable[shown] = visits[shown] > 0
-    rows, actions = np.nonzero(course.masks[live])
-    usable[shown[rows], actions] = True
-
-
-def _checked_observe(observe: Any, n_positions: int, n_states: int) -> NDArray[np.int32]:
-    array = np.array(observe)
-    if array.shape != (n_positions,) or array.dtype.kind not in "iu":
-        raise ValueError(
-            f"observe must be {n_positions:,} integers, one for each state of the MDP, "
-            f"not {array.dtype} of shape {array.shape}"
-        )
-    if not 0 <= array.min() <= array.max() < n_states:
-        wrong = array[(array < 0) | (array >= n_states)][0]
-        raise ValueError(f"observe must hold states from 0 to {n_states - 1:,}, not {wrong}")
-    return array.astype(np.int32, copy=False)
+def narrow(usable: Bools, visits: Ints, mdp: MDP, masks: Any) -> None:
+    """Leave usable what the MDP offers and what was taken before."""
+    np.logical_or(masks, visits, out=usable, where=~mdp.terminal[:, None])
 
 
 def _spread(values: NDArray[Any], filled: Bools) -> NDArray[Any]:
@@ -134,7 +106,8 @@ def _alias_slots(offsets: Ints, outcomes: NDArray[Any], weights: Floats) -> NDAr
     return slots
 
 
-def _signature(signature: int, *arrays: NDArray[Any]) -> int:
+def _signature(*arrays: NDArray[Any]) -> int:
+    signature = 0
     for array in arrays:
         sample = array.ravel()[:: array.size // 4096 + 1]
         signature = zlib.crc32(np.append(sample, array.size).astype("<f8").tobytes(), signature)
