@@ -5,14 +5,14 @@ from contextlib import contextmanager
 import numpy as np
 import pandas as pd
 
-from dynaq._backend import core
+from dynaq import _core as core
 
 BACKENDS = ("compiled", "python")
 
 
 @contextmanager
 def using(backend):
-    before = core.name
+    before = core.backend()
     core.use(backend)
     try:
         yield

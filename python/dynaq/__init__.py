@@ -4,7 +4,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dynaq._backend import backend as backend
+from dynaq._core import backend as backend
 
 if TYPE_CHECKING:
     from dynaq.finance import options as options

@@ -1,7 +1,7 @@
 """Checks of users' arguments. Each returns the clean value or raises an error that names it."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from importlib import import_module
 from numbers import Integral, Real
 from types import ModuleType
@@ -53,6 +53,14 @@ def one_of(name: str, value: Any, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
     return value
+
+
+def attempt(call: Callable[..., Any], *arguments: Any, **named: Any) -> Any:
+    """What the call returns, or the error that bad input made it raise."""
+    try:
+        return call(*arguments, **named)
+    except (ValueError, TypeError, OSError) as error:
+        return error
 
 
 def require_extra(module: str, extra: str) -> ModuleType:

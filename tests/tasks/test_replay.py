@@ -135,7 +135,7 @@ def test_the_command_replays_a_file_and_says_when_it_is_noise(tmp_path):
     result = json.loads(run(*arguments, "--json"))
     assert result["order"]["volatility"] == pytest.approx(0.1, rel=0.05)
     assert result["twap"]["low"] < result["twap"]["mean"] < result["twap"]["high"]
-    with pytest.raises(ValueError, match="overwrite the price file"):
+    with pytest.raises(ValueError, match="would be overwritten"):
         run(*arguments, "--save", path)
 
 

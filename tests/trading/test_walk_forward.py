@@ -4,6 +4,7 @@ import pytest
 
 import dynaq as dq
 from dynaq import simulate
+from dynaq.trading.verdict import timing_p_value
 from support import daily, with_opens
 
 BARS = with_opens(simulate.mean_reverting(1200, seed=2)["close"])
@@ -53,13 +54,13 @@ def test_opens_before_the_signal_are_never_traded_at():
     assert sum(dq.walk_forward(strategy, bars).verdict == "edge" for bars in walks) <= 1
 
 
-def test_the_timing_test_has_its_stated_size():
-    from dynaq.trading.verdict import timing_p_value
-
+@pytest.mark.parametrize("memory", [5, 300])
+def test_the_timing_test_has_its_stated_size_for_quick_and_slow_contrarians(memory):
     strategy, p_values = dq.Strategy(costs=dq.Costs(0)), []
     for seed in range(400):
         bars = simulate.random_walk(1000, drift=0.001, clustered=True, seed=seed)
-        targets = (bars["close"].diff(5) < 0).to_numpy(float)
+        level = np.log(bars["close"]) - 0.001 * np.arange(1000)
+        targets = (level < level.ewm(span=memory).mean()).to_numpy(float)
         p_values.append(timing_p_value(strategy.history(bars), targets))
     assert 0.025 < np.mean(np.array(p_values) < 0.05) < 0.08
 

@@ -7,7 +7,18 @@ from typing import Annotated, Any
 import typer
 
 import dynaq
-from dynaq.cli import backtest, compare, demo, example, execute, options, output, policy, portfolio, sweep
+from dynaq.cli import (
+    backtest,
+    compare,
+    demo,
+    example,
+    execute,
+    options,
+    output,
+    policy,
+    portfolio,
+    sweep,
+)
 
 app = typer.Typer(
     add_completion=False,

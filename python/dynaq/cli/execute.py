@@ -10,6 +10,7 @@ import typer
 
 from dynaq.cli import output
 from dynaq.cli.prices import Columns, DayFirst, Symbol, load_bars
+from dynaq.cli.strategy import AsJson
 
 if TYPE_CHECKING:
     from dynaq.tasks.execution import Execution, Expectation
@@ -75,7 +76,7 @@ def execute(
     dayfirst: DayFirst = None,
     seed: Annotated[int, _option("The same seed gives the same policy.")] = 0,
     save: Annotated[Path | None, _option("Write the policy to this file.")] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Learn an execution policy; compare with TWAP and Almgren-Chriss."""
     from dynaq.tasks.execution import Execution
@@ -85,8 +86,7 @@ def execute(
         raise ValueError("--signal names a column of a price file; give --prices too")
     if prices is not None and half_life is not None:
         raise ValueError("--half-life simulates prices and --prices replays them; give only one")
-    if prices is not None and save is not None and save.exists() and save.samefile(prices):
-        raise ValueError("--save would overwrite the price file; choose another name")
+    output.check_destinations([save], sources=[prices] if prices else [])
     bars = None if prices is None else load_bars(prices, symbol, columns, dayfirst)
     if volatility is None and bars is not None:
         from dynaq.tasks.windows import Windows
@@ -103,7 +103,7 @@ def execute(
     policy = task.fit(seed) if replay is None else replay.policy
     if save is not None:
         policy.save(save)
-        output.note(f"Saved the policy to {save}")
+        output.note(f"Wrote {save}")
     if as_json:
         results = _simulation_json(task, policy, seed) if replay is None else _replay_json(replay)
         terms = {"order": asdict(task), "assumed": list(assumed), "adapts": policy.adapts}

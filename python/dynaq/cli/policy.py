@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import dynaq as dq
-from dynaq.cli import output, prices
+from dynaq.cli import output, pictures, prices
 from dynaq.cli.strategy import AsJson, PriceFile
 
 if TYPE_CHECKING:
@@ -78,14 +78,14 @@ def _print_reasons(decision: "Decision") -> None:
 def inspect(
     policy: PolicyFile,
     as_json: AsJson = False,
-    plot: Annotated[Path | None, typer.Option(metavar="OUT.png", help="Draw a strategy.")] = None,
+    plot: pictures.Plot = None,
 ) -> None:
     """Show what a saved file holds, and what its policy does."""
     output.check_destinations([plot], sources=[policy])
     loaded = _load_strategy(policy) if plot else dq.load(policy)
     settings, arrays = loaded._state()
     if plot:
-        loaded.policy.plot().savefig(plot)
+        pictures.save(loaded.policy.plot(), plot)
     if as_json:
         shapes = {name: array.shape for name, array in arrays.items()}
         output.print_json({"kind": loaded.kind, **settings, "arrays": shapes})

@@ -46,8 +46,8 @@ def sweep(
     dayfirst: prices.DayFirst = None,
 ) -> None:
     """Test every symbol with every setting and seed. Verdicts allow for the number of trials."""
+    from dynaq.market.prices.markets import read_markets
     from dynaq.report.spreadsheet import write_csv
-    from dynaq.trading.sweep import read_markets
 
     output.check_destinations([out], sources=files)
     grid = parse_settings(settings or [])

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from dynaq._backend import core
+from dynaq import _core as core
 from dynaq._checks import Floats, one_of, positive_number, require_extra, whole_number
 from dynaq.market.bars import as_bars
 from dynaq.market.costs import DEFAULT_COSTS, Costs

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from dynaq._backend import core
+from dynaq import _core as core
 from dynaq._checks import Floats
 
 _MOST_SAMPLES = 50_000  # an even spread of so many places an edge to a fraction of a percentile

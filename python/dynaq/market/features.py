@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from dynaq._backend import core
+from dynaq import _core as core
 from dynaq._checks import Floats, whole_number
 from dynaq.market.bars import as_bars, listed, name_key, priced, stamp
 from dynaq.market.lookahead import refuse_lookahead

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from dynaq._backend import core
+from dynaq import _core as core
 from dynaq._checks import Floats
 from dynaq.market.stats import periods_per_year
 from dynaq.market.terms import Terms

@@ -27,14 +27,14 @@ def equity_figure(
     figure, (top, bottom) = new_figure(2, size=(9, 4.8), sharex=True, height_ratios=(5, 2))
     for rank, name in enumerate(equities):
         style = {"color": GREY if rank else BLUE, "zorder": 3 - rank / 10, "linewidth": 1.2}
-        _line(top, times, equities[name], label=literal(name), **style)
-        _line(bottom, times, drawdowns[name], **style)
-    _scale_amounts(top, list(equities.values()))
+        thinned_line(top, times, equities[name], label=literal(name), **style)
+        thinned_line(bottom, times, drawdowns[name], **style)
+    scale_amounts(top, list(equities.values()))
     top.set_ylabel("Equity")
     top.legend(frameon=False)
     bottom.set_ylabel("Drawdown")
     bottom.yaxis.set_major_formatter(PercentFormatter(1))
-    _label_times(bottom)
+    label_times(bottom)
     return figure
 
 
@@ -46,18 +46,18 @@ def positions_figure(
     starts = np.arange(0, len(times), -(-len(times) // (2 * _BUCKETS)))
     means = np.add.reduceat(targets, starts) / np.diff(starts, append=len(times))[:, None]
     if len(names) == 1:
-        _line(top, times, prices[:, 0], color="#3c4553", linewidth=0.9)
+        thinned_line(top, times, prices[:, 0], color="#3c4553", linewidth=0.9)
         for side, color in ((np.maximum(means, 0), BLUE), (np.minimum(means, 0), RED)):
             bottom.fill_between(times[starts], side[:, 0], step="post", color=color, linewidth=0)
     else:
-        lines = [_line(top, times, column, linewidth=0.9) for column in prices.T]
+        lines = [thinned_line(top, times, column, linewidth=0.9) for column in prices.T]
         bottom.step(times[starts], means, where="post", linewidth=0.9)
         if len(names) <= _MOST_NAMED_LINES:
             top.legend(lines, list(map(literal, names)), frameon=False)
-    _scale_amounts(top, [prices])
+    scale_amounts(top, [prices])
     top.set_ylabel("Price")
     bottom.set_ylabel("Target" if len(starts) == len(times) else "Mean target")
-    _label_times(bottom)
+    label_times(bottom)
     return figure
 
 
@@ -75,7 +75,7 @@ def folds_figure(labels: Sequence[str], in_sample: Floats, out_of_sample: Floats
     return figure
 
 
-def _line(axes: Axes, times: Times, values: Floats, **style: Any) -> Any:
+def thinned_line(axes: Axes, times: Times, values: Floats, **style: Any) -> Any:
     known = np.flatnonzero(~np.isnan(values))
     kept = known[_extremes(values[known])]
     return axes.plot(times[kept], values[kept], **style)[0]
@@ -93,7 +93,7 @@ def _extremes(values: Floats) -> Ints:
     return np.unique(np.concatenate(places))
 
 
-def _scale_amounts(axes: Axes, series: Sequence[Floats]) -> None:
+def scale_amounts(axes: Axes, series: Sequence[Floats]) -> None:
     low, high = min(map(np.nanmin, series)), max(map(np.nanmax, series))
     if 0 < low * _LOG_SCALE_RANGE < high:
         axes.set_yscale("log")
@@ -102,7 +102,7 @@ def _scale_amounts(axes: Axes, series: Sequence[Floats]) -> None:
     axes.yaxis.set_major_formatter(FuncFormatter(lambda amount, _: f"{amount:,.10g}"))
 
 
-def _label_times(axes: Axes) -> None:
+def label_times(axes: Axes) -> None:
     locator = AutoDateLocator()  # type: ignore[no-untyped-call]
     axes.xaxis.set_major_locator(locator)
     axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from dynaq.report.canvas import BLUE, GREY, literal, new_figure
-from dynaq.report.curves import _label_times, _line, _scale_amounts
+from dynaq.report.curves import label_times, scale_amounts, thinned_line
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -28,9 +28,9 @@ def portfolio_figure(weights: "pd.Series[float]", periods: Mapping[str, "pd.Data
         times = curves.index.tz_localize(None).to_numpy()  # type: ignore[attr-defined]
         for name, color, height in zip(curves, (BLUE, GREY), (3, 2), strict=True):
             values = curves[name].to_numpy()
-            _line(axes, times, values, label=name, color=color, zorder=height, linewidth=1.2)
-        _scale_amounts(axes, list(curves.to_numpy().T))
-        _label_times(axes)
+            thinned_line(axes, times, values, label=name, color=color, zorder=height, linewidth=1.2)
+        scale_amounts(axes, list(curves.to_numpy().T))
+        label_times(axes)
         axes.set_title(title, size="medium")
     panels[0].legend(frameon=False)
     return figure

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from dynaq._backend import core
+from dynaq import _core as core
 from dynaq._checks import Floats, Ints
 from dynaq.rl.table import Table
 
@@ -70,7 +70,7 @@ class Chain:
             return self._rows.backup(vector, -self._gamma, vector)
 
         # The usual shadow vector, the residual itself, breaks down at once on sparse rewards.
-        shadow = np.arange(1, len(residual) + 1) * 0.6180339887498949
+        shadow: Floats = np.arange(1.0, len(residual) + 1) * 0.6180339887498949
         shadow *= shadow
         shadow -= np.rint(shadow)
         solution, residual, direction = np.zeros(len(residual)), residual.copy(), residual.copy()

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from dynaq._backend import core
+from dynaq import _core as core
 from dynaq._checks import Bools, Floats, Ints, real_number, whole_number
 from dynaq.report.progress import progress_bar
 from dynaq.rl import gym, saving

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from dynaq._backend import core
+from dynaq import _core as core
 from dynaq._checks import Floats, Ints
 from dynaq.rl.mdp import MDP
 

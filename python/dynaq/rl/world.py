@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from dynaq._backend import core
+from dynaq import _core as core
 from dynaq._checks import Bools, Floats, Ints
 from dynaq.rl.mdp import MDP
 from dynaq.rl.settings import MAX_REWARD, Cursor, Settings

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from dynaq._backend import core
+from dynaq import _core as core
 from dynaq._checks import Bools, Floats, Ints
 from dynaq.market.bins import market_states
 from dynaq.market.features import Feature

@@ -2,26 +2,19 @@
 
 import math
 import warnings
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from itertools import islice, product
 from numbers import Real
-from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from dynaq._checks import whole_number
-from dynaq.market.bars import ADJUSTED_CLOSE_KEYS, name_key
+from dynaq._checks import attempt, whole_number
 from dynaq.market.costs import DEFAULT_COSTS, as_costs
-from dynaq.market.prices import PriceWarning, audit
-from dynaq.market.prices.reader import _label
-from dynaq.market.prices.series import PriceTable
-from dynaq.market.prices.sources import open_table
+from dynaq.market.prices.markets import read_markets
 from dynaq.report.progress import progress_bar
 from dynaq.trading.base import BaseStrategy
 from dynaq.trading.parallel import Job, Runner, runner
@@ -64,7 +57,7 @@ def sweep(
     markets = read_markets(prices)
     _check_size(len(markets) * len(grid) * len(seeds))
     plans = list(product(grid, seeds))
-    tests = [_attempt(_test_of, strategy, fixed | setting, seed) for setting, seed in plans]
+    tests = [attempt(_test_of, strategy, fixed | setting, seed) for setting, seed in plans]
     if all(isinstance(test, Exception) for test in tests):
         raise ValueError(f"these settings make no strategy: {tests[0]}") from tests[0]
 
@@ -91,62 +84,6 @@ def judge_among(n_trials: int, figures: Mapping[str, Any]) -> dict[str, Any]:
     adjusted = min(1.0, figures["p_value"] * n_trials)
     finding = judge(figures["test_bars"], figures["n_trades"], figures["total_return"], adjusted)
     return {"verdict": finding.verdict, "adjusted_p_value": adjusted}
-
-
-def read_markets(prices: Any, **how: Any) -> dict[Any, Any]:
-    """Each symbol's bars, or the error that reading them gave. `how` is as for `read_prices`."""
-    if isinstance(prices, pd.Series) or (isinstance(prices, pd.DataFrame) and _is_bars(prices)):
-        return {"prices": prices}
-    if isinstance(prices, Mapping | pd.DataFrame):
-        sources = list(prices.items())
-    else:
-        paths = [prices] if isinstance(prices, str | PathLike) else list(prices)
-        if not all(isinstance(path, str | PathLike) for path in paths):
-            raise TypeError("a list of prices must hold files; pass bars as {symbol: bars}")
-        sources = [(None, path) for path in dict.fromkeys(map(Path, paths))]
-    found = []
-    for name, source in sources:
-        if not isinstance(source, str | PathLike):
-            found.append((name, source, source))
-            continue
-        held = _attempt(_read_symbols, source, **how)
-        for symbol, bars in ({"": held} if isinstance(held, Exception) else held).items():
-            whole = name is not None and (isinstance(held, Exception) or len(held) == 1)
-            found.append((name if whole else symbol or _label(source), source, bars))
-    if not found:
-        raise ValueError("there are no prices to test on: name a file, or pass bars")
-    uses = Counter(symbol for symbol, _, _ in found)
-    return {
-        f"{symbol} ({source})" if uses[symbol] > 1 and source is not bars else symbol: bars
-        for symbol, source, bars in found
-    }
-
-
-def _is_bars(table: pd.DataFrame) -> bool:
-    """Or else it has a column of closes for each symbol."""
-    names = map(name_key, table.columns)
-    return table.columns.nlevels > 1 or any(key in ("close", *ADJUSTED_CLOSE_KEYS) for key in names)
-
-
-def _read_symbols(path: Any, columns: Any = None, dayfirst: bool | None = None) -> dict[str, Any]:
-    table = PriceTable(open_table(path), columns, dayfirst)
-    held = {symbol: _attempt(table.bars, symbol) for symbol in table.priced_symbols()}
-    doubts = [
-        f"{symbol}: {doubt}" if symbol else doubt
-        for symbol, bars in held.items()
-        if not isinstance(bars, Exception)
-        for doubt in audit.doubts(bars)
-    ]
-    for doubt in dict.fromkeys([*table.doubts, *doubts]):
-        warnings.warn(f"{Path(path).name}: {doubt}", PriceWarning, stacklevel=2)
-    return held
-
-
-def _attempt(call: Callable[..., Any], *arguments: Any, **named: Any) -> Any:
-    try:
-        return call(*arguments, **named)
-    except (ValueError, TypeError, OSError) as error:
-        return error
 
 
 def _grid(settings: Any) -> list[dict[str, Any]]:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from dynaq._backend import core
+from dynaq import _core as core
 from dynaq.market import features as indicators
 from dynaq.market.bins import quantile_edges
 from dynaq.rl.learner import QLearner

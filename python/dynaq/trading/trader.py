@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 import pandas as pd
 
-from dynaq._backend import core
+from dynaq import _core as core
 from dynaq._checks import positive_number, real_number, whole_number
 from dynaq.market.bars import as_bars, listed, priced
 from dynaq.market.features import Input, describe, feature_values

@@ -31,9 +31,20 @@ def timing_p_value(history: History, targets: Floats) -> float:
         return 1.0
     prices = history.fills[history.terms.lag :][: len(moves)]
     charges = history.charge(np.insert(wanted[:-1], 0, 0.0), wanted, prices)
-    advantage = (wanted - wanted.mean()) * moves - charges
+    advantage = _above_average(wanted) * (moves - moves.mean()) - charges
     error = standard_error(advantage)
     return math.erfc(advantage.mean() / error / math.sqrt(2)) / 2 if error > 0 else 1.0
+
+
+def _above_average(targets: Floats) -> Floats:
+    """Each target less the average one, with no hindsight, and summing to zero.
+
+    The average of the whole test knows where prices went, and would flatter a slow contrarian. So
+    take the average so far, and spread each bar's excess over the bars that are left.
+    """
+    counts = np.arange(1, len(targets) + 1)
+    excess = targets - np.cumsum(targets) / counts
+    return excess - np.cumsum(excess / counts[::-1])
 
 
 def judge(n_bars: int, n_trades: float, total_return: float, p_value: float) -> Finding:

@@ -1,4 +1,4 @@
-"""The two calls that read prices."""
+"""The calls that read prices."""
 
 import re
 import warnings
@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 import pandas as pd
 
+from dynaq._checks import attempt
 from dynaq.market.bars import listed
 from dynaq.market.prices import audit
 from dynaq.market.prices.series import PriceTable
@@ -49,8 +50,8 @@ def read_closes(
         prices = PriceTable(open_table(source), columns, dayfirst)
         for symbol in prices.priced_symbols():
             bars = prices.bars(symbol, closes_only=True)
-            closes[symbol or _label(source)] = bars["close"]
-            doubts += [f"{symbol}: {doubt}" if symbol else doubt for doubt in audit.doubts(bars)]
+            closes[symbol or file_label(source)] = bars["close"]
+            doubts += _doubts_of(symbol, bars)
     frame = pd.concat(closes, axis=1, sort=True)
     several = audit.span(pd.DatetimeIndex(frame.index), listed(closes, 5))
     frame.attrs = {
@@ -60,7 +61,23 @@ def read_closes(
     return frame
 
 
-def _label(source: Source) -> str:
+def read_symbols(
+    source: Source, columns: Mapping[str, str | int] | None = None, dayfirst: bool | None = None
+) -> dict[str, pd.DataFrame | Exception]:
+    """Each symbol's bars, or the error that reading them gave."""
+    prices = PriceTable(open_table(source), columns, dayfirst)
+    held = {symbol: attempt(prices.bars, symbol) for symbol in prices.priced_symbols()}
+    read = {symbol: bars for symbol, bars in held.items() if not isinstance(bars, Exception)}
+    doubts = [doubt for symbol, bars in read.items() for doubt in _doubts_of(symbol, bars)]
+    _warn(source_name(source), [*prices.doubts, *doubts])
+    return held
+
+
+def _doubts_of(symbol: str, bars: pd.DataFrame) -> list[str]:
+    return [f"{symbol}: {doubt}" if symbol else doubt for doubt in audit.doubts(bars)]
+
+
+def file_label(source: Source) -> str:
     name = source_name(source)
     stem = re.sub(r"(\.(csv|tsv|txt|parquet|pq|xls[xm]|gz|bz2|xz|zip))+$", "", name, flags=re.I)
     return "close" if name == UNNAMED else stem
