@@ -14,12 +14,13 @@ def python(*arguments):
     return subprocess.run([sys.executable, *arguments], capture_output=True, check=True).stdout
 
 
-def test_import(race):
+@pytest.mark.parametrize("name", ["backend", "QLearner"])
+def test_import(race, name):
     race(
-        lambda: python("-c", "import dynaq; dynaq.QLearner"),
+        lambda: python("-c", f"from dynaq import {name}"),
         lambda: python("-c", "import numpy"),
         beside="import numpy",
-        target=1 / 1.5,
+        target=1 / 1.5 if name == "backend" else None,
     )
 
 

@@ -5,6 +5,7 @@ Nothing is checked here: every index comes from an `MDP`, which cannot be writte
 
 import numpy as np
 
+cimport cython
 from libc.stdint cimport int32_t, int64_t
 
 cdef extern from "intrinsics.h":
@@ -14,6 +15,7 @@ cdef enum:
     LINE = 64        # bytes in a cache line
     PAGE = 4096      # the processor's own prefetcher stops at each page's end
     ROWS_AHEAD = 16
+    ABREAST = 4      # rows of one width that are summed side by side
     LANES = 8        # separate sums, which the processor can add at once
     MAX_PADDING = 4  # entries a row that cost less than a mispredicted branch
 
@@ -22,10 +24,12 @@ cdef inline void fetch_ahead(const void *at, size_t distance) noexcept nogil:
     dq_prefetch(<const void *>(<size_t>at + distance))
 
 
+@cython.final
 cdef class Rows:
     cdef const int64_t[::1] offsets        # row i lies at offsets[i]:offsets[i + 1]
     cdef const int32_t[::1] successors     # the column of each entry
     cdef const double[::1] probabilities   # the value of each entry
+    cdef Py_ssize_t width                  # of every row, or 0 if that is not known
 
     def __init__(self, offsets, successors, probabilities):
         self.offsets = offsets
@@ -40,8 +44,12 @@ cdef class Rows:
         cdef const int32_t *successors = &self.successors[0]
         cdef const double *probabilities = &self.probabilities[0]
         cdef double total
+        cdef Py_ssize_t done = n_rows - n_rows % ABREAST if self.width else 0
         with nogil:
-            for row in range(n_rows):
+            for row in range(done // ABREAST):
+                self._back_up_abreast(row * ABREAST, &rewards[0], gamma, &values[0], &out[0])
+            k = offsets[done]
+            for row in range(done, n_rows):
                 total = 0.0
                 end = offsets[row + 1]
                 fetch_ahead(probabilities + k, PAGE)
@@ -53,8 +61,24 @@ cdef class Rows:
                 out[row] = rewards[row] + gamma * total
         return result
 
+    cdef inline void _back_up_abreast(
+        self, Py_ssize_t row, const double *rewards, double gamma, const double *values, double *out
+    ) noexcept nogil:
+        cdef Py_ssize_t i, k, width = self.width
+        cdef const int32_t *successors = &self.successors[row * width]
+        cdef const double *probabilities = &self.probabilities[row * width]
+        cdef double[ABREAST] totals
+        for i in range(ABREAST):
+            totals[i] = 0.0
+        for k in range(width):
+            for i in range(ABREAST):
+                totals[i] += probabilities[k + i * width] * values[successors[k + i * width]]
+        for i in range(ABREAST):
+            out[row + i] = rewards[row + i] + gamma * totals[i]
+
     def take(self, const int64_t[::1] rows):
-        cdef int64_t[::1] offsets = self._layout(rows)
+        cdef int64_t[::1] offsets
+        offsets, width = self._layout(rows)
         cdef Py_ssize_t n_rows = rows.shape[0], i, k, at
         cdef int32_t[::1] successors = np.zeros(offsets[n_rows], np.int32)
         cdef double[::1] probabilities = np.zeros(offsets[n_rows])
@@ -73,10 +97,12 @@ cdef class Rows:
                     successors[at] = old_successors[k]
                     probabilities[at] = old_probabilities[k]
                     at += 1
-        return Rows(offsets, successors, probabilities)
+        cdef Rows taken = Rows(offsets, successors, probabilities)
+        taken.width = width
+        return taken
 
     cdef _layout(self, const int64_t[::1] rows):
-        """Offsets for these rows. Near-equal ones are padded with zeros, which change no sum."""
+        """Offsets and width. Near-equal rows are padded with zeros, which change no sum."""
         cdef Py_ssize_t n_rows = rows.shape[0], i
         cdef int64_t[::1] offsets = np.zeros(n_rows + 1, np.int64)
         cdef int64_t length, width = 0
@@ -85,10 +111,12 @@ cdef class Rows:
                 length = self.offsets[rows[i] + 1] - self.offsets[rows[i]]
                 offsets[i + 1] = offsets[i] + length
                 width = max(width, length)
-            if (width - MAX_PADDING) * n_rows <= offsets[n_rows]:
+            if (width - MAX_PADDING) * n_rows > offsets[n_rows]:
+                width = 0
+            else:
                 for i in range(n_rows + 1):
                     offsets[i] = i * width
-        return offsets
+        return offsets, width
 
 
 def best_rows(const double[::1] q, const int64_t[::1] choices):

@@ -6,6 +6,7 @@ cdef extern from "intrinsics.h" nogil:
     bint rare "dq_rare" (bint condition)
 
 cdef double DRIFT = 0.25  # how far an exposure may stray, as a share of all targets' total size
+cdef double CEILING = 1e250  # equity that would soon overflow ends the run
 
 
 cdef struct Account:  # one symbol's
@@ -27,7 +28,7 @@ cdef class Book:
     cdef bint fraction
     cdef double cash
     cdef readonly Py_ssize_t bar  # the next bar to run
-    cdef readonly bint ruined
+    cdef readonly bint ended
 
     def __init__(self, closes, fills, targets, accounts, equity, charges, lag, fraction, cash):
         self.closes, self.fills, self.targets = closes, fills, targets
@@ -36,7 +37,7 @@ cdef class Book:
         self.lag, self.fraction, self.cash = lag, fraction, cash
 
     def run(self, Py_ssize_t stop, double[:, ::1] log):
-        """Run up to bar `stop`, or until ruin or a full log. Return the number of trades."""
+        """Run up to bar `stop`, an early end or a full log. Return the number of trades."""
         cdef Account *accounts = <Account *> &self.accounts[0, 0]
         cdef Account only = accounts[0]
         cdef Py_ssize_t n_trades
@@ -82,24 +83,24 @@ cdef inline Py_ssize_t _run(
     cdef const double *closes = &book.closes[0, 0]
     cdef const double *fills = &book.fills[0, 0]
     cdef const double *targets = &book.targets[0, 0]
-    cdef Py_ssize_t j, bar = book.bar, lag = book.lag, n_trades = 0
+    cdef Py_ssize_t j, bar = book.bar, lag = book.lag, n_trades = 0, n_before
     cdef double cash = book.cash, borrow = book.borrow, worth, target, price, units, traded, cost
-    cdef bint fraction = book.fraction, ruined = book.ruined
+    cdef bint fraction = book.fraction, ended = book.ended
     cdef double *row
 
-    while bar < stop and n_trades + n <= room and not ruined:
+    while bar < stop and n_trades + n <= room and not ended:
         if borrow > 0.0:
             for j in range(n):
                 if accounts[j].units < 0.0:
                     cash -= borrow * fabs(accounts[j].units * accounts[j].mark)
         _mark(accounts, n, fills + bar * n)
-        worth = _worth(accounts, n, cash)
-        if not (fraction and worth <= 0.0):
+        worth, n_before = _worth(accounts, n, cash), n_trades
+        if not rare(fraction and worth <= 0.0):
             if fraction and lag == 0:
                 _flag_drift(accounts, n, worth)
             for j in range(n if bar >= lag else 0):
                 target, price = targets[(bar - lag) * n + j], fills[bar * n + j]
-                if (target == accounts[j].filled and not accounts[j].due) or isnan(price):
+                if not rare(target != accounts[j].filled or accounts[j].due) or isnan(price):
                     continue
                 units = target * worth / price if fraction else target
                 traded = units - accounts[j].units
@@ -112,13 +113,14 @@ cdef inline Py_ssize_t _run(
                     row[0], row[1], row[2] = <double> bar, <double> j, traded
                     row[3], row[4], row[5] = price, cost, worth
                     n_trades += 1
-            _mark(accounts, n, closes + bar * n)
-            worth = _worth(accounts, n, cash)
+            if fills != closes or rare(n_trades > n_before):  # or else nothing has changed
+                _mark(accounts, n, closes + bar * n)
+                worth = _worth(accounts, n, cash)
             if fraction and lag > 0:
                 _flag_drift(accounts, n, worth)
         book.equity[bar] = worth
-        ruined = fraction and worth <= 0.0
+        ended = rare((fraction and worth <= 0.0) or not worth < CEILING)
         bar += 1
 
-    book.bar, book.cash, book.ruined = bar, cash, ruined
+    book.bar, book.cash, book.ended = bar, cash, ended
     return n_trades

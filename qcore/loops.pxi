@@ -103,8 +103,20 @@ cdef inline void fetch_early(
         for action in range(agent.n_actions):
             prefetch(first + action * world.width)
     else:
-        prefetch(first + world.habits[walk.position] * world.width)
-        world.habits[walk.position] = <uint8_t>walk.action
+        world.habits[walk.position] = <uint8_t>walk.action  # for `fetch_wide`
+
+
+cdef inline void fetch_wide(
+    const Agent* agent, const World* world, Py_ssize_t position
+) noexcept nogil:
+    """Choosing among many actions is too long for the processor to see past, so fetch first."""
+    cdef Py_ssize_t i, row = position * agent.n_actions
+    for i in range(0, min(agent.n_actions, 64), 8):
+        prefetch(agent.q + row + i)
+    row += world.habits[position]
+    for i in range(0, min(world.width, 16) + 3, 4):
+        prefetch(world.slots + row * world.width + i)
+    prefetch(world.rewards + row)
 
 
 cdef inline Py_ssize_t sample_step(
@@ -148,6 +160,8 @@ cdef inline int wander(Agent* agent, Planner planner, World* world, Walk* walk) 
         walk.gain += seen.reward
         walk.length += 1
         if reached >= 0:
+            if agent.n_actions > FEW_ACTIONS and world.offsets == NULL:
+                fetch_wide(agent, world, reached)
             seen.outcome, seen.mask = reached, mask_at(agent, world.masks, reached)
             walk.position, walk.action = reached, experience(agent, planner, seen, True)
             if walk.length < walk.max_length:

@@ -81,6 +81,21 @@ def test_ruin_ends_the_run_and_is_reported():
     assert "Ruined" in str(result)
 
 
+def test_equity_that_would_overflow_ends_the_run_and_is_reported(tmp_path):
+    result = run([1, 100] * 200, [1, 0] * 200, sizing="fraction")
+    assert result.equity[result.outgrown_at] == result.equity.iloc[-1] == pytest.approx(1e251)
+    assert result.ruined_at is None
+    assert result.returns.mean() == pytest.approx(49.5, rel=0.01)
+    assert "outgrew" in str(result)
+    result.report(tmp_path / "report.html")
+
+
+def test_a_symbol_with_no_price_at_all_is_refused():
+    closes = pd.DataFrame({"A": daily([np.nan, 11]), "B": np.nan})
+    with pytest.raises(ValueError, match="no close of 'B' "):
+        dq.backtest(closes, closes.fillna(0) * 0 + 0.5)
+
+
 def test_several_symbols_share_one_account():
     closes = pd.DataFrame({"A": daily([10, 11, 12]), "B": daily([20, 20, 18]), "C": 1.0})
     targets = pd.DataFrame({"B": daily([0.5, 0.5, 0.5]), "A": daily([0.5, 0, 0])})
@@ -100,6 +115,14 @@ def test_break_even_cost_and_late_fills():
     result = run([100, 102, 101], [1, 0, 0], dq.Costs(bps=5))
     assert result.break_even_bps == pytest.approx(1e4 * 2 / 202, rel=1e-3)
     assert result.one_bar_later.trades["price"].tolist() == [102, 101]
+
+
+def test_a_result_is_not_changed_by_later_writes_to_its_inputs():
+    closes, targets = daily([100, 110, 121]), np.ones(3)
+    result = dq.backtest(closes, targets, FREE, "close")
+    closes.iloc[-1], targets[:] = 1.0, 0.0
+    assert result.buy_and_hold.stats["total_return"] == pytest.approx(0.21)
+    assert result.one_bar_later.stats["total_return"] == pytest.approx(0.1)
 
 
 def test_more_trades_than_one_log_holds():

@@ -56,7 +56,8 @@ def test_a_swing_smaller_than_its_costs_is_left_alone():
 def test_planning_matches_a_closed_form(backend):
     # One state that pays 1 a bar when long; any change costs 3.
     rewards = (np.array([0.0, 1.0]) - 3 * (1 - np.eye(2)))[None]
-    q = plan(count_transitions(np.zeros(9, int), 1), rewards, np.ones(2, bool), gamma=0.9)
+    transitions, after = count_transitions(np.zeros(9, int), 1), np.array([[0, 1], [0, 1]])
+    q = plan(transitions, rewards, after, np.ones(2, bool), gamma=0.9)
     np.testing.assert_allclose(q[0], [[0.9 * 7, 7], [-3 + 0.9 * 7, 10]], atol=1e-4)
 
 
@@ -219,6 +220,7 @@ def test_a_failed_fit_leaves_the_strategy_as_it_was():
         ({"positions": (0, np.nan)}, "finite"),
         ({"risk_aversion": -1}, "risk_aversion"),
         ({"planning_steps": 5}, 'learner="q"'),
+        ({"features": [lambda bars: bars["Close"]]}, "asked for 'Close'"),
         ({"features": ["nowhere"]}, "not among the columns"),
         ({"features": [lambda bars: bars["close"] * np.inf]}, "infinite"),
         ({"features": [f"rsi({n})" for n in range(2, 14)], "learner": "q"}, "limit"),

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from dynaq._checks import Floats
 
-DRIFT = 0.25
+DRIFT, CEILING = 0.25, 1e250
 
 
 @dataclass(slots=True)
@@ -35,11 +35,11 @@ class Book:
         self._rate, self._per_unit, self._per_order, self._impact, self._borrow = charges
         self._lag, self._fraction, self._cash = lag, fraction, cash
         self.bar = 0
-        self.ruined = False
+        self.ended = False
 
     def run(self, stop: int, log: Floats) -> int:
         trades: list[tuple[float, ...]] = []
-        while self.bar < stop and len(trades) + len(self._accounts) <= len(log) and not self.ruined:
+        while self.bar < stop and len(trades) + len(self._accounts) <= len(log) and not self.ended:
             for account in self._accounts:
                 if self._borrow > 0.0 and account.units < 0.0:
                     self._cash -= self._borrow * abs(account.units * account.mark)
@@ -54,7 +54,7 @@ class Book:
                 if self._fraction and self._lag > 0:
                     self._flag_drift(worth)
             self._equity[self.bar] = worth
-            self.ruined = self._fraction and worth <= 0.0
+            self.ended = (self._fraction and worth <= 0.0) or not worth < CEILING
             self.bar += 1
         if trades:
             log[: len(trades)] = trades

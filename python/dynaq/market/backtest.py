@@ -33,6 +33,10 @@ def backtest(
         quotes = _quotes_of_symbols(bars, targets.columns, terms)
     else:
         quotes = Quotes.of(as_bars(bars), terms)
+    late = np.flatnonzero(np.isnan(quotes.closes[:1]).all(axis=0))
+    if len(unpriced := late[np.isnan(quotes.closes[:, late]).all(axis=0)]):
+        which = "" if quotes.symbols is None else f" of {listed(quotes.symbols[unpriced])}"
+        raise ValueError(f"there is no close{which} to trade at")
     return Result(quotes, _checked_targets(targets, quotes), terms)
 
 
@@ -75,7 +79,7 @@ def _checked_targets(targets: Any, quotes: Quotes) -> Floats:
 def _floats(values: Any, name: str) -> Floats:
     try:
         if isinstance(values, pd.Series | pd.DataFrame):
-            values = values.astype(float)
-        return np.asarray(values, dtype=float, order="C")
+            values = values.to_numpy(float)
+        return np.array(values, dtype=float, order="C")
     except (TypeError, ValueError):
         raise ValueError(f"{name} must be numbers") from None

@@ -87,7 +87,7 @@ class Input:
     n_memory = 0
 
     def values(self, bars: pd.DataFrame) -> Floats:
-        given = self._column(bars) if self.function is None else self.function(bars.copy())
+        given = self._column(bars) if self.function is None else self._computed(bars, self.function)
         if isinstance(given, pd.Series) and isinstance(given.index, pd.DatetimeIndex):
             given = given.reindex(bars.index)
         try:
@@ -105,6 +105,15 @@ class Input:
 
     def row(self, n_edges: int = 0) -> NDArray[np.int32]:
         return np.array([0, 0, 0, 0, 0, 0, 0, n_edges], dtype=np.int32)
+
+    def _computed(self, bars: pd.DataFrame, function: Callable[[pd.DataFrame], Any]) -> Any:
+        try:
+            return function(bars.copy())
+        except KeyError as error:
+            raise ValueError(
+                f"the feature {self.name!r} asked for {error}, but the bars that it is given have "
+                f"{listed(bars.columns)}"
+            ) from error
 
     def _column(self, bars: pd.DataFrame) -> Any:
         if self.name in bars:

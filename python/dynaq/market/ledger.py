@@ -43,21 +43,22 @@ class Ledger:
         )
 
     def run(self, stop: int | None = None) -> None:
-        """Fill `equity` up to bar `stop`, or to the end. After ruin it stays as it was."""
+        """Fill `equity` up to bar `stop`, or to the end. After an early end it stays as it was."""
         book, n_symbols = self._book, self._n_symbols
         stop = len(self.equity) if stop is None else min(stop, len(self.equity))
-        while book.bar < stop and not book.ruined:
+        while book.bar < stop and not book.ended:
             n_bars = min(stop - book.bar, _CELLS_BETWEEN_INTERRUPTS // n_symbols + 1)
             rows = min(n_bars * n_symbols, _LOG_ROWS + n_symbols)
             log = np.empty((rows, len(TRADE_COLUMNS)))
             if n_trades := book.run(book.bar + n_bars, log):
                 self._logs.append(log[:n_trades])
-        if book.ruined:
+        if book.ended:
             self.equity[book.bar :] = self.equity[book.bar - 1]
 
     @property
-    def ruined_bar(self) -> int | None:
-        return self._book.bar - 1 if self._book.ruined else None
+    def last_bar(self) -> int | None:
+        """Where the run ended early: in ruin, or with equity too large for floating point."""
+        return self._book.bar - 1 if self._book.ended else None
 
     def trades(self) -> Floats:
         """A row of TRADE_COLUMNS for each trade so far."""

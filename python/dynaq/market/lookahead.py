@@ -21,7 +21,7 @@ def refuse_lookahead(
         try:
             earlier = compute(bars.iloc[:cut])
         except Exception:
-            if cut > len(bars) // 2:
+            if cut == len(bars) - 1:
                 raise
             continue  # a function may need more history than so few bars
         same = np.isclose(earlier, values[:cut], rtol=1e-9, atol=rounding, equal_nan=True)

@@ -33,7 +33,10 @@ class Quotes(NamedTuple):
 
     @classmethod
     def of(cls, bars: pd.DataFrame, terms: Terms) -> Self:
-        closes, fills = bars["close"].to_numpy(), terms.fill_prices(bars)
+        # Copies, since a result is worked out lazily and the user may write to the bars meanwhile.
+        closes = bars["close"].to_numpy(copy=True)
+        opens = bars["open"].to_numpy() if "open" in bars else None
+        fills = terms.fill_prices(bars.index, closes, opens)
         return cls(pd.DatetimeIndex(bars.index), closes[:, None], fills[:, None])
 
 
@@ -48,14 +51,18 @@ class Result:
         self._equity, self._log = ledger.equity, ledger.trades()
         self.equity = pd.Series(ledger.equity, quotes.times, name="equity", copy=False)
         """After each bar's fills."""
-        self.ruined_at = None if ledger.ruined_bar is None else quotes.times[ledger.ruined_bar]
+        ended_at = None if ledger.last_bar is None else quotes.times[ledger.last_bar]
+        self.ruined_at = ended_at if ledger.equity[-1] <= 0 else None
         """When equity at or below zero ended a fraction-sized run, if it did."""
+        self.outgrown_at = ended_at if self.ruined_at is None else None
+        """When equity outgrew floating point, if it did. Returns and statistics stop there."""
+        self._measured = ledger.equity[: quotes.times.slice_locs(end=self.outgrown_at)[1]]
 
     @cached_property
     def returns(self) -> "pd.Series[float]":
         """One for each bar after the first. They compound to the total return."""
-        values = stats.returns_of(self._equity, self.terms.cash)
-        return pd.Series(values, self._quotes.times[1:], name="return")
+        values = stats.returns_of(self._measured, self.terms.cash)
+        return pd.Series(values, self._quotes.times[1 : len(values) + 1], name="return")
 
     @cached_property
     def trades(self) -> pd.DataFrame:
@@ -69,7 +76,7 @@ class Result:
     @cached_property
     def stats(self) -> "pd.Series[float]":
         periods = stats.periods_per_year(self._quotes.times)
-        figures = stats.summarize(self._equity, self.terms.cash, periods)
+        figures = stats.summarize(self._measured, self.terms.cash, periods)
         figures["n_trades"] = len(self._log)
         figures["costs_paid"] = self._log[:, TRADE_COLUMNS.index("cost")].sum()
         return pd.Series(figures, dtype=float)

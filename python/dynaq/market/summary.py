@@ -47,6 +47,11 @@ def _plain_facts(result: "Result", targets: Floats) -> list[str]:
     facts = []
     if result.ruined_at is not None:
         facts.append(f"Ruined: equity fell to zero on {stamp(result.ruined_at)}, ending the run.")
+    if result.outgrown_at is not None:
+        facts.append(
+            f"Equity outgrew floating point on {stamp(result.outgrown_at)}, ending the run; "
+            "unit sizing does not compound."
+        )
     if result.stats["n_trades"] == 0:
         return ["The policy never trades."]
     held = targets[int(targets.any(axis=1).argmax()) : len(targets) - result.terms.lag]

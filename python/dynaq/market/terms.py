@@ -41,18 +41,21 @@ class Terms:
                 'equity needs prices above zero; use sizing="units" (--sizing units)'
             )
 
-    def fill_prices(self, bars: pd.DataFrame) -> Floats:
+    def fill_prices(
+        self, times: "pd.Index[pd.Timestamp]", closes: Floats, opens: Floats | None
+    ) -> Floats:
         """The price at which an order fills during each bar; NaN where the bar has none."""
-        closes: Floats = bars["close"].to_numpy()
-        self.check_prices(closes, bars.index)
-        if self.fill == "close" or "open" not in bars:
+        self.check_prices(closes, times)
+        if self.fill == "close" or opens is None:
             return closes
-        opens: Floats = bars["open"].to_numpy()
-        self.check_prices(opens, bars.index)
-        known = bars["close"].ffill().to_numpy() if np.isnan(closes).any() else closes
+        self.check_prices(opens, times)
+        known = pd.Series(closes).ffill().to_numpy() if np.isnan(closes).any() else closes
         unusable = np.isnan(opens)
         unusable[1:] |= opens[1:] == known[:-1]  # the very price that gave the signal
-        return np.where(unusable, closes, opens) if unusable.any() else opens
+        fills = opens.copy()
+        stale = np.flatnonzero(unusable)
+        fills[stale] = closes[stale]
+        return fills
 
     def moves(self, fills: Floats) -> Floats:
         """What a target of 1, decided on each bar, gains from its fill to the next bar's.

@@ -4,18 +4,16 @@ import math
 from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from dynaq._checks import Floats
 from dynaq.market.bins import quantile_edges
 from dynaq.rl.learner import QLearner
 from dynaq.rl.mdp import MDP
 from dynaq.rl.schedules import Harmonic
-from dynaq.rl.solvers import solve
 from dynaq.tasks.induction import best_inventories
 from dynaq.tasks.reversion_policy import MeanReversionPolicy
 from dynaq.tasks.reversion_terms import ReversionTerms
-from dynaq.trading.market_model import count_transitions
+from dynaq.trading import market_model
 
 MAX_OUTCOMES = 30_000_000
 MAX_WORK = 3 * 10**9
@@ -60,7 +58,13 @@ class PriceModel(NamedTuple):
 
         drifts = by_level(moves)
         variances = by_level((moves - drifts[levels[:-1]]) ** 2)
-        return cls(edges, by_level(now), count_transitions(levels, len(visits)), drifts, variances)
+        return cls(
+            edges,
+            by_level(now),
+            market_model.count_transitions(levels, len(visits)),
+            drifts,
+            variances,
+        )
 
 
 def plan(terms: ReversionTerms, model: PriceModel) -> MeanReversionPolicy:
@@ -77,7 +81,8 @@ def plan(terms: ReversionTerms, model: PriceModel) -> MeanReversionPolicy:
     rewards = terms.rewards(terms.profits(terms.trades, held, prices, drifts))
     rewards -= terms.risk_aversion / 2 * (held * terms.lot) ** 2 * variances
     if terms.horizon is None:
-        trades = terms.trades[_best_actions(terms, model.transitions, rewards)][None]
+        q = market_model.plan(model.transitions, rewards, after, terms.allowed, terms.gamma)
+        trades = terms.trades[q.argmax(axis=2)][None]
     else:
         rewards[:, ~terms.allowed] = -np.inf
         final = -terms.closing_costs(terms.inventories)
@@ -86,32 +91,6 @@ def plan(terms: ReversionTerms, model: PriceModel) -> MeanReversionPolicy:
         )
         trades = np.subtract(best, np.arange(len(after)))
     return MeanReversionPolicy(model.edges, trades.astype(np.int32), terms.lot)
-
-
-def _best_actions(terms: ReversionTerms, transitions: Floats, rewards: Floats) -> NDArray[np.int64]:
-    """Solve the endless task as two half steps, the trade and the price's move.
-
-    The move is then listed once for each inventory, not once more for each trade.
-    """
-    shape, n_actions = rewards.shape[:2], rewards.shape[2]
-    before, traded = np.arange(2 * math.prod(shape)).reshape(2, *shape)
-    allowed = np.zeros((2 * before.size, n_actions), bool)
-    allowed[before], allowed[:, 0] = terms.allowed, True
-    level, held, action = np.nonzero(allowed[before])
-    now, later = np.nonzero(transitions)
-    scaled = rewards.reshape(-1, n_actions) / (np.abs(rewards).max() or 1.0)
-    mdp = MDP.from_outcomes(
-        len(allowed),
-        n_actions,
-        states=np.append(before[level, held], traded[now]),
-        actions=np.append(action, np.zeros_like(traded[now])),
-        next_states=np.append(traded[level, terms.after[held, action]], before[later]),
-        probabilities=np.append(np.ones(len(level)), transitions[now, later].repeat(shape[1])),
-        rewards=np.vstack([scaled, np.zeros_like(scaled)]),
-        allowed=allowed,
-    )
-    policy = solve(mdp, math.sqrt(terms.gamma), tol=1e-7 / (1 - terms.gamma)).policy
-    return policy[: before.size].reshape(shape)
 
 
 def simulator(terms: ReversionTerms, model: PriceModel) -> MDP:

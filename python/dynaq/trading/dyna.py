@@ -46,9 +46,10 @@ def _plan_on(history: History, grid: Grid, terms: Sequence[Term], settings: Sett
     visits = np.bincount(states, minlength=grid.n_states)
     means, variances = estimate_moves(states, moves, grid.shape, terms)
     transitions = count_transitions(states, grid.n_states)
+    after = np.tile(np.arange(len(grid.levels)), (len(grid.levels), 1))
 
     def planned(rewards: Floats) -> Policy:
-        return Policy(grid, plan(transitions, rewards, grid.allowed, settings.gamma), visits)
+        return Policy(grid, plan(transitions, rewards, after, grid.allowed, settings.gamma), visits)
 
     gains = means[:, None, None] * grid.levels - history.mean_charges(grid.levels)
     noise = variances[:, None, None] * grid.levels**2

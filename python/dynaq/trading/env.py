@@ -90,10 +90,10 @@ class TradingEnv(gymnasium.Env[Observation, Any]):
         self._ledger.run(bar + 1)
         before, after = self._ledger.equity[bar - 1 : bar + 1].tolist()
         reward = after / before - 1 if self._history.terms.fractional else after - before
-        ruined, last = self._ledger.ruined_bar is not None, bar == len(self._history) - 1
-        self._bar = None if ruined or last else bar
+        ended, last = self._ledger.last_bar is not None, bar == len(self._history) - 1
+        self._bar = None if ended or last else bar
         observation, info = self._view(bar, target)
-        return observation, reward, ruined, last and not ruined, info
+        return observation, reward, ended, last and not ended, info
 
     def _view(self, bar: int, held: float) -> tuple[Observation, dict[str, Any]]:
         info = {"time": self._history.times[bar], "equity": float(self._ledger.equity[bar])}

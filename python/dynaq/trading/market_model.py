@@ -4,10 +4,12 @@ A small trader does not move prices. So the market's moves between states can be
 whatever was held, and they give the outcome of each action from each position.
 """
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
-from dynaq._checks import Bools, Floats
+from dynaq._checks import Bools, Floats, Ints
 from dynaq.rl.mdp import MDP
 from dynaq.rl.solvers import solve
 
@@ -26,25 +28,36 @@ def count_transitions(states: NDArray[np.integer], n_states: int) -> Floats:
     return np.asarray(counts / counts.sum(axis=1, keepdims=True))
 
 
-def plan(transitions: Floats, rewards: Floats, allowed: Bools, gamma: float) -> Floats:
-    """The Q table (market state, position held, position taken) for `rewards` of that shape."""
-    n_states, n_positions, _ = rewards.shape
-    if np.count_nonzero(transitions) * n_positions**2 > MAX_OUTCOMES:
+def plan(transitions: Floats, rewards: Floats, after: Ints, allowed: Bools, gamma: float) -> Floats:
+    """The Q table for `rewards` by (market state, position, action).
+
+    `after` and `allowed` are by (position, action): the position reached, and whether it may be.
+    A bar is solved as two half steps, the trade and the market's move, so that a move is listed
+    once for each position and not again for each action.
+    """
+    shape, n_actions = rewards.shape[:2], rewards.shape[2]
+    n_outcomes = rewards.size + int(np.count_nonzero(transitions)) * shape[1]
+    if n_outcomes > MAX_OUTCOMES:
         raise ValueError(
-            f"{n_states:,} market states and {n_positions} positions need more than "
-            f"{MAX_OUTCOMES:,} outcomes; use fewer positions or bins"
+            f"this model needs {n_outcomes:,} outcomes, past the limit of {MAX_OUTCOMES:,}; "
+            "use fewer positions or bins"
         )
-    now, after = np.nonzero(transitions)
-    held, taken = np.divmod(np.arange(n_positions**2)[:, None], n_positions)
+    before, traded = np.arange(2 * math.prod(shape)).reshape(2, *shape)
+    masks = np.zeros((2 * before.size, n_actions), bool)
+    masks[before], masks[traded, 0] = allowed, True
+    state, held, action = np.nonzero(masks[before])
+    now, later = np.nonzero(transitions)
     scale = float(np.abs(rewards).max()) or 1.0
+    scaled = rewards.reshape(-1, n_actions) / scale
     mdp = MDP.from_outcomes(
-        n_states * n_positions,
-        n_positions,
-        states=(now * n_positions + held).ravel(),
-        actions=np.repeat(taken, len(now)),
-        next_states=(after * n_positions + taken).ravel(),
-        probabilities=np.tile(transitions[now, after], n_positions**2),
-        rewards=rewards.reshape(-1, n_positions) / scale,
-        allowed=np.tile(allowed, (n_states * n_positions, 1)),
+        len(masks),
+        n_actions,
+        states=np.append(before[state, held], traded[now]),
+        actions=np.append(action, np.zeros_like(traded[now])),
+        next_states=np.append(traded[state, after[held, action]], before[later]),
+        probabilities=np.append(np.ones(len(state)), transitions[now, later].repeat(shape[1])),
+        rewards=np.vstack([scaled, np.zeros_like(scaled)]),
+        allowed=masks,
     )
-    return solve(mdp, gamma, tol=1e-7 / (1 - gamma)).q.reshape(rewards.shape) * scale
+    q = solve(mdp, math.sqrt(gamma), tol=1e-7 / (1 - gamma)).q
+    return q[: before.size].reshape(rewards.shape) * scale
