@@ -16,7 +16,7 @@ test: $(VENV)/.with-test
 lint: $(VENV)/.with-test $(VENV)/.with-lint
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
-	$(BIN)/cython-lint qcore/*.pyx qcore/*.pxi
+	PATH="$(abspath $(BIN)):$$PATH" cython-lint qcore/*.pyx qcore/*.pxi
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
