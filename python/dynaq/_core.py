@@ -38,7 +38,7 @@ def _pick(forced: str) -> None:
         problem = f"dynaq's compiled core is missing ({error}); reinstall with a C compiler"
         if forced:
             raise ImportError(f"{problem}, or unset DYNAQ_BACKEND") from error
-        warnings.warn(f"{problem}. Until then results are the same, but slow.", stacklevel=2)
+        warnings.warn(f"{problem}. Until then results are the same, but slow.", stacklevel=4)
         use("python")
 
 
