@@ -34,7 +34,7 @@ edges: $(VENV)/.with-bench
 
 # The tests that feed the core damaged files and bad input, under the sanitizers (Linux, GCC).
 asan: $(VENV)/.with-test
-	$(BIN)/pip install -q setuptools Cython
+	$(BIN)/pip install -q --upgrade setuptools Cython
 	CFLAGS="-fsanitize=address,undefined -fno-sanitize-recover=all" DYNAQ_REQUIRE_CORE=1 \
 		$(BIN)/python setup.py -q build --build-base build/asan --build-lib build/asan/lib
 	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so)" \
