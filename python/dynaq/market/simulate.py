@@ -110,7 +110,7 @@ def _bars(expected: Floats, shocks: Floats) -> pd.DataFrame:
     if n_bars <= _MOST_DAILY_BARS:
         times = np.busday_offset(_START, np.arange(n_bars))
     else:
-        times = _START.astype("datetime64[m]") + np.arange(n_bars)
+        times = _START + np.arange(n_bars) * np.timedelta64(1, "m")
     log_prices = np.concatenate([[0.0], np.cumsum(expected[:-1] + shocks[1:])])
     return pd.DataFrame(
         {"close": 100 * np.exp(log_prices), "expected": expected},

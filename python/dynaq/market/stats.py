@@ -7,6 +7,7 @@ import pandas as pd
 
 from dynaq._checks import Floats
 
+_DAY = np.timedelta64(1, "D")
 _DAYS_A_YEAR = 365.25
 _Z_95 = 1.959964
 
@@ -17,13 +18,15 @@ def periods_per_year(times: pd.DatetimeIndex) -> float:
         return 252.0
     clock = times.tz_localize(None).to_numpy()
     first, last = clock[[0, -1]].astype("datetime64[D]")
-    calendar = np.arange(first, last + 2)
+    calendar = np.arange(first, last + 2 * _DAY, _DAY)
     counts = np.diff(np.searchsorted(clock, calendar.astype(clock.dtype)))
     days, counts = calendar[:-1][counts > 0], counts[counts > 0]
     # The first and last day may be cut short.
     bars_a_day = float(counts[1:-1].mean() if len(counts) > 2 else counts.max())
     on_weekdays = int(np.is_busday(days).sum())
-    if on_weekdays >= 0.99 * len(days) and on_weekdays >= 0.85 * np.busday_count(first, last + 1):
+    if on_weekdays >= 0.99 * len(days) and on_weekdays >= 0.85 * np.busday_count(
+        first, last + _DAY
+    ):
         return 252.0 * bars_a_day
     span = len(calendar) - 2
     if len(days) >= 0.97 * (span + 1):

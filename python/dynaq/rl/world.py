@@ -110,5 +110,7 @@ def _signature(*arrays: NDArray[Any]) -> int:
     signature = 0
     for array in arrays:
         sample = array.ravel()[:: array.size // 4096 + 1]
-        signature = zlib.crc32(np.append(sample, array.size).astype("<f8").tobytes(), signature)
+        signature = zlib.crc32(
+            np.append(sample.astype("<f8"), float(array.size)).tobytes(), signature
+        )
     return signature

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dynaq import _core as core
 from dynaq.market import features as indicators
@@ -21,12 +22,23 @@ _PATIENCE, _MOST_PASSES = 20, 300
 
 def learn(history: History, grid: Grid, settings: Settings, seed: int) -> Policy:
     """`grid` gives the features and positions; its bins are set here."""
-    columns, moves = history.examples
+    columns, _ = history.examples
     grid = replace(grid, edges=tuple(quantile_edges(c, settings.bins or BINS) for c in columns))
-    states, levels = grid.states(columns), grid.levels
-    visits = np.bincount(states, minlength=grid.n_states)
+    # Most states of a large grid are never met, so learning numbers only those that are.
+    seen, states = np.unique(grid.states(columns), return_inverse=True)
+    learned = _best_pass(history, grid, states.astype(np.int32), settings, seed)
+    q = np.full((grid.n_states, *learned.q.shape[1:]), np.where(grid.allowed, 0.0, -np.inf))
+    visits = np.zeros(grid.n_states, np.int64)
+    q[seen], visits[seen] = learned.q, learned.visits
+    return Policy(grid, q, visits)
+
+
+def _best_pass(
+    history: History, grid: Grid, states: NDArray[np.int32], settings: Settings, seed: int
+) -> Policy:
+    moves, levels, visits = history.examples[1], grid.levels, np.bincount(states)
     charges = history.mean_charges(levels)
-    n_rows = grid.n_states * len(levels)
+    n_rows = len(visits) * len(levels)
     learner = QLearner(
         n_rows,
         len(levels),

@@ -141,7 +141,7 @@ def _from_counts(counts: NDArray[np.float64], micros_each: Any) -> pd.DatetimeIn
 
 def _from_text(text: Column, dayfirst: bool) -> pd.DatetimeIndex:
     """As UTC. Each format is tried on the cells that the formats before it could not read."""
-    times = np.full(len(text), np.datetime64("NaT"), "M8[us]")
+    times = np.full(len(text), np.datetime64("NaT", "us"))
     rows: Any = slice(None)
     tried: set[str | None] = {None}
     while len(tried) <= _MOST_FORMATS:
