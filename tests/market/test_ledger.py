@@ -117,8 +117,9 @@ def test_break_even_cost_and_late_fills():
     assert result.one_bar_later.trades["price"].tolist() == [102, 101]
 
 
-def test_a_result_is_not_changed_by_later_writes_to_its_inputs():
-    closes, targets = daily([100, 110, 121]), np.ones(3)
+@pytest.mark.parametrize("form", [np.array, daily])
+def test_a_result_is_not_changed_by_later_writes_to_its_inputs(form):
+    closes, targets = daily([100, 110, 121]), form([1.0] * 3)
     result = dq.backtest(closes, targets, FREE, "close")
     closes.iloc[-1], targets[:] = 1.0, 0.0
     assert result.buy_and_hold.stats["total_return"] == pytest.approx(0.21)

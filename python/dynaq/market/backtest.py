@@ -1,5 +1,6 @@
 """`backtest`: what given targets would have earned."""
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from dynaq._checks import Floats
-from dynaq.market.bars import as_bars, as_times, listed, stamp
+from dynaq.market.bars import as_bars, as_times, listed, private, stamp
 from dynaq.market.costs import DEFAULT_COSTS, Costs
 from dynaq.market.result import Quotes, Result
 from dynaq.market.terms import Terms
@@ -37,6 +38,10 @@ def backtest(
     if len(unpriced := late[np.isnan(quotes.closes[:, late]).all(axis=0)]):
         which = "" if quotes.symbols is None else f" of {listed(quotes.symbols[unpriced])}"
         raise ValueError(f"there is no close{which} to trade at")
+    targets = (
+        private(targets) if isinstance(targets, pd.Series | pd.DataFrame) else copy.copy(targets)
+    )
+    quotes = quotes._replace(viewed=(quotes.viewed, targets))
     return Result(quotes, _checked_targets(targets, quotes), terms)
 
 
@@ -50,11 +55,12 @@ def _quotes_of_symbols(closes: Any, symbols: "pd.Index[Any]", terms: Terms) -> Q
             f"there are targets but no closes for {listed(missing)}; bars has "
             f"{listed(closes.columns)}. For one symbol, pass the targets as a Series"
         )
-    times, prices = as_times(closes.index), _floats(closes[symbols], "closes")
+    closes = private(closes[symbols])
+    times, prices = as_times(closes.index), _floats(closes, "closes")
     if np.isinf(prices).any():
         raise ValueError("a close is infinite: correct it, or make it NaN")
     terms.check_prices(prices, times)
-    return Quotes(times, prices, prices, symbols)
+    return Quotes(times, prices, prices, symbols, closes)
 
 
 def _checked_targets(targets: Any, quotes: Quotes) -> Floats:
@@ -80,6 +86,6 @@ def _floats(values: Any, name: str) -> Floats:
     try:
         if isinstance(values, pd.Series | pd.DataFrame):
             values = values.to_numpy(float)
-        return np.array(values, dtype=float, order="C")
+        return np.asarray(values, dtype=float, order="C")
     except (TypeError, ValueError):
         raise ValueError(f"{name} must be numbers") from None

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Hashable, Iterable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,8 @@ from dynaq._checks import Floats
 
 FIELDS = ("open", "high", "low", "close", "volume")
 ADJUSTED_CLOSE_KEYS = ("adjclose", "adjustedclose", "closeadj", "closeadjusted")
+_COPIES_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
+_Pandas = TypeVar("_Pandas", bound="pd.DataFrame | pd.Series[Any]")
 _NUMBER_KINDS = ("floating", "integer", "mixed-integer-float", "decimal", "empty")
 
 
@@ -80,6 +82,11 @@ def as_times(index: "pd.Index[Any]") -> pd.DatetimeIndex:
         f"bars must be in ascending time order, but {stamp(index[late + 1])} follows "
         f"{stamp(index[late])}: call sort_index() first"
     )
+
+
+def private(data: _Pandas) -> _Pandas:
+    """A copy that the user's later writes cannot reach. From pandas 3 on, it copies no data."""
+    return data.copy(deep=not _COPIES_ON_WRITE)  # type: ignore[return-value]
 
 
 def priced(bars: pd.DataFrame) -> pd.DataFrame:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from dynaq._checks import Floats
 from dynaq.market import stats, summary
+from dynaq.market.bars import private
 from dynaq.market.ledger import TRADE_COLUMNS, Ledger
 from dynaq.market.terms import Terms
 from dynaq.report.evidence import Evidence
@@ -30,14 +31,15 @@ class Quotes(NamedTuple):
     closes: Floats
     fills: Floats
     symbols: "pd.Index[Any] | None" = None  # None for the bars of one asset
+    viewed: Any = None  # while pandas objects live, pandas writes elsewhere than to their arrays
 
     @classmethod
     def of(cls, bars: pd.DataFrame, terms: Terms) -> Self:
-        # Copies, since a result is worked out lazily and the user may write to the bars meanwhile.
-        closes = bars["close"].to_numpy(copy=True)
+        bars = private(bars)
+        closes = bars["close"].to_numpy()
         opens = bars["open"].to_numpy() if "open" in bars else None
         fills = terms.fill_prices(bars.index, closes, opens)
-        return cls(pd.DatetimeIndex(bars.index), closes[:, None], fills[:, None])
+        return cls(pd.DatetimeIndex(bars.index), closes[:, None], fills[:, None], viewed=bars)
 
 
 class Result:

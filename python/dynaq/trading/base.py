@@ -146,9 +146,10 @@ class BaseStrategy(ABC, Generic[Model]):
     def history(self, bars: "pd.DataFrame | pd.Series[Any]") -> History:
         """The bars that have a close, with their features."""
         bars = priced(as_bars(bars))
-        times, closes, fills, _ = Quotes.of(bars, self.terms)
+        quotes = Quotes.of(bars, self.terms)
+        closes, fills = quotes.closes[:, 0].copy(), quotes.fills[:, 0].copy()
         columns = feature_values(self.features, bars)
-        return History(times, closes[:, 0], fills[:, 0], columns, self.terms)
+        return History(quotes.times, closes, fills, columns, self.terms)
 
     def fitted_to(self, history: History) -> Self:
         """A copy that has learned from `history`."""
