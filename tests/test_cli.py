@@ -59,6 +59,12 @@ def test_from_a_price_file_to_a_served_policy(dynaq, tmp_path):
     assert strict((tmp_path / "p.json").read_text())["visits"] == strategy.visits.tolist()
 
 
+def test_a_signal_from_bars_of_another_spacing_is_doubted(dynaq):
+    dq.Strategy().fit(BARS).save("p.dynaq")
+    BARS[::5].to_csv("weekly.csv")
+    assert "252 bars a year, and this file has 52" in dynaq("signal p.dynaq weekly.csv")[2]
+
+
 def test_a_saved_learner_can_be_inspected_but_gives_no_signal(dynaq):
     dq.QLearner(4, 2).save("l.dynaq")
     assert "learner" in dynaq("inspect l.dynaq")[1]

@@ -132,3 +132,10 @@ def test_the_command_tests_on_bars_that_it_did_not_fit(tmp_path, capsys):
     assert main([*command, "--plot", str(tmp_path / "weights.png")]) == 0
     assert "Out of sample, 2020-10-07" in capsys.readouterr().out
     assert (tmp_path / "weights.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_flat_curve_beats_a_loser_and_a_fixed_rate_is_named():
+    loser = dq.simulate.random_walk(500, drift=-0.003)["close"]
+    assert dq.optimize_portfolio({"flat": loser * 0 + 1, "loser": loser}).weights["flat"] == 1
+    with pytest.raises(ValueError, match="'cash' never varies"):
+        dq.optimize_portfolio({"cash": loser * 0 + 1.0001 ** np.arange(500), "loser": loser})

@@ -29,6 +29,13 @@ def test_without_a_fresh_open_a_signal_fills_at_the_next_close(opens):
     assert run([100, 120], [1, 1], fill="next", opens=opens).trades["price"].tolist() == [120]
 
 
+def test_opens_that_are_stale_but_for_rounding_fill_at_the_close():
+    result = run(
+        [100, 110, 120, 130], [1, 2, 3, 3], fill="next", opens=[99, 100.00001, 110.00001, 121]
+    )
+    assert result.trades["price"].tolist() == [100.00001, 120, 121]
+
+
 def test_costs_can_outweigh_a_gain():
     result = run([100, 100.1], [1, 0], dq.Costs(bps=10))
     assert result.equity.iloc[-1] - 1000 == pytest.approx(0.1 - 0.1 - 0.1001)

@@ -228,3 +228,57 @@ def test_a_download_that_broke_off_is_reported(stock):
     text = stock.to_csv()
     with pytest.warns(PriceWarning, match="line 301 ends at its close"):
         read(text[: text.rindex(",") - 3])
+
+
+@pytest.mark.parametrize("with_range", [False, True])
+def test_an_impossible_open_is_never_traded_at(stock, with_range):
+    if with_range:
+        stock = stock.assign(High=stock["Open"], Low=stock["Close"])
+    stock.loc["2023-03-01", "Open"] /= 100
+    with pytest.warns(PriceWarning, match="open is far.*2023-03-01"):
+        opens = read(stock.to_csv())["open"]
+    assert list(opens.index[opens.isna()]) == [pd.Timestamp("2023-03-01")]
+
+
+def test_prices_that_are_named_are_not_scaled_again_or_mixed_with_others():
+    text = "Date,Open,Close,Adj. Open,Adj. Close,Index\n2024-01-30,200,202,100,101,220\n"
+    adjusted = read(text, columns={"close": "Adj. Close", "open": "Adj. Open"})
+    assert adjusted[["open", "close"]].to_numpy().tolist() == [[100, 101]]
+    assert "open" not in read(text, columns={"close": "Index"})
+
+
+@pytest.mark.parametrize("other", ["Adj", "Close %", "Close (prev)", "Open (Interest)"])
+def test_a_name_that_only_resembles_a_price_is_none(other):
+    bars = read(f"Date,Last,{other}\n2024-01-30,100,90\n")
+    assert (bars["close"].item(), "open" in bars) == (100, False)
+
+
+@pytest.mark.parametrize(
+    ("text", "problem"),
+    [
+        ("Date,Close\n1/30/2024,1\n1/31/2024,1\n01-02-2024,1\n02-02-2024,1\n", "several styles"),
+        ("Date,Close\n040115,1\n040116,1\n", "line 2 has '040115'"),
+        ("Date,Close\n2024-01-15 10:00 a.m.,100.1\n", "cannot be read as a time"),
+    ],
+)
+def test_doubtful_dates_are_refused(text, problem):
+    with pytest.raises(ValueError, match=problem):
+        read(text)
+
+
+def test_a_point_that_may_group_thousands_is_doubted():
+    with pytest.warns(PriceWarning, match="point in 40.052"):
+        read("Datum;Close\n15.01.2024;40.052\n16.01.2024;40.100\n")
+
+
+def test_metastock_times_and_british_septembers_are_read():
+    stamps = read("<TICKER>,<DTYYYYMMDD>,<TIME>,<CLOSE>\nA,20240115,200000,5\n").index
+    assert list(stamps) == [pd.Timestamp("2024-01-15 20:00")]
+    assert list(read("Date,Close\n30 Aug 2024,5\n02 Sept 2024,5\n").index.month) == [8, 9]
+
+
+def test_a_files_name_stands_for_a_symbol_only_as_a_whole_word(stock, tmp_path):
+    stock.to_csv(path := tmp_path / "btc_usd_1d.csv")
+    assert len(read_prices(path, "BTC/USD")) == 300
+    with pytest.raises(ValueError, match="does not name 'T'"):
+        read_prices(path, "T")

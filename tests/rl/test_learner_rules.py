@@ -246,3 +246,13 @@ def test_a_well_formed_log_is_not_copied(compiled):
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         assert peak < 500_000  # nor does a model grow with repeats
+
+
+def test_a_narrower_mdp_takes_away_actions_that_were_taken_before():
+    tables = [[[0.9, 0.1], [0, 1]], [[1, 0], [0.5, 0.5]]], [[1, 0], [0, 2]]
+    narrow = dq.MDP(*tables, allowed=[[True, False], [True, False]])
+    learner = dq.QLearner(2, 2, planning_steps=10, seed=0)
+    learner.train(dq.MDP(*tables), 1_000)
+    learner.train(narrow, 3_000)
+    assert learner.policy().tolist() == [0, 0]
+    assert learner.q[:, 0] == pytest.approx(dq.solve(narrow).values, rel=0.1)

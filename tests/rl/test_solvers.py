@@ -169,8 +169,8 @@ def test_solving_loads_only_numpy(backend):
     script = """
 import sys, numpy as np, dynaq as dq
 ring = sum(np.roll(np.eye(200), step, axis=1) for step in (-1, 0, 1)) / 3
-mdp = dq.MDP(np.stack([ring, np.eye(200)], axis=1), np.cos(np.arange(400.0)).reshape(200, 2))
-dq.evaluate(mdp, dq.solve(mdp, 0.99).policy, 0.99), dq.solve(mdp, horizon=3)
+mdp = MDP(np.stack([ring, np.eye(200)], axis=1), np.cos(np.arange(400.0)).reshape(200, 2))
+evaluate(mdp, dq.solve(mdp, 0.99).policy, 0.99), dq.solve(mdp, horizon=3)
 assert not {"scipy", "pandas", "matplotlib"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
@@ -279,3 +279,10 @@ class TestEvaluate:
     def test_bad_policies_are_named(self, policy, message):
         with pytest.raises(ValueError, match=message):
             evaluate(deterministic([[0, 0]], [[1, 5]], allowed=[[True, False]]), policy)
+
+
+def test_a_policy_that_changes_with_time_can_be_evaluated(backend):
+    mdp = MDP([[[0.8, 0.2], [1, 0]], [[0, 1], [1, 0]]], [[10, -5], [4, -5]])
+    best = solve(mdp, gamma=1, horizon=10)
+    assert len(np.unique(best.policy, axis=0)) == 2
+    np.testing.assert_allclose(evaluate(mdp, best.policy, 1, horizon=10), best.values)

@@ -212,3 +212,9 @@ def test_bad_calls_are_refused(compiled):
     for message, call in calls.items():
         with pytest.raises(ValueError, match=message):
             call()
+
+
+@pytest.mark.parametrize(("lots", "periods"), [(660, 60), (654, 60), (1320, 120)])
+def test_an_even_pace_just_past_a_whole_block_is_learned(compiled, lots, periods):
+    task = Execution(lots * 1000, periods, 1000, temporary_impact=2.5e-6)
+    assert task.fit().schedule().objective <= 1.005 * task.twap().objective

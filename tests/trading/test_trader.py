@@ -97,6 +97,7 @@ def test_a_split_is_as_if_prices_had_always_been_adjusted(backend, sizing):
         ({"close": 100, "position": np.nan}, "position"),
         ({"close": 100, "time": BARS.index[99]}, "repeated"),
         ({"close": 100, "time": BARS.index[3]}, "late"),
+        ({"close": 100, "time": 4_100_000_000}, "unit"),
         ({"close": 100, "time": "2100-01-01T00:00Z"}, "time zone"),
     ],
 )
@@ -138,6 +139,12 @@ def test_own_features_are_served_by_name(backend, tmp_path):
     with pytest.raises(ValueError, match="infinite"):
         trader.on_bar(100.0, features={"gap": np.inf, "expected": 0})
     assert trader.n_bars == len(BARS)
+
+
+def test_a_function_that_a_column_would_stand_in_for_is_not_saved(tmp_path):
+    strategy = dq.Strategy({"expected": lambda bars: -bars["expected"]}).fit(BARS)
+    with pytest.raises(ValueError, match="rename it"):
+        strategy.save(tmp_path / "policy.dynaq")
 
 
 def test_memory_stays_constant(backend, strategy):

@@ -48,6 +48,12 @@ def test_random_walks_have_no_edge(market):
     assert np.mean([result.stats["n_trades"] for result in results]) <= 3 * 8
 
 
+def test_growth_is_not_taken_for_timing_under_unit_sizing():
+    walks = (simulate.random_walk(drift=0.002, seed=seed) for seed in range(40))
+    verdicts = [dq.walk_forward(dq.Strategy(sizing="units"), bars).verdict for bars in walks]
+    assert verdicts.count("edge") <= 2
+
+
 def test_opens_before_the_signal_are_never_traded_at():
     walks = (with_opens(simulate.random_walk(900, seed=seed)["close"], seed) for seed in range(20))
     strategy = dq.Strategy([lambda bars: bars["close"] - bars["open"]], costs=dq.Costs(0))

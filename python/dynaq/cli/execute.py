@@ -92,6 +92,8 @@ def execute(
         from dynaq.tasks.windows import Windows
 
         volatility = Windows.cut(bars, periods, signal).split(train)[0].volatility
+        if not volatility:
+            raise ValueError("the price never moves within these periods; give --volatility")
     rates = volatility, temporary_impact, permanent_impact, half_spread, risk_aversion
     given = {name: rate for name, rate in zip(EXAMPLE, rates, strict=True) if rate is not None}
     assumed = {

@@ -38,10 +38,17 @@ def signal(
 ) -> None:
     """Give the position wanted after the file's last bar, and why."""
     from dynaq.market.bars import stamp
+    from dynaq.market.stats import periods_per_year
 
     strategy = _load_strategy(policy)
     bars = prices.load_bars(file, symbol, columns, dayfirst)
     history = strategy.history(bars)
+    learned, found = strategy.training.periods_per_year, periods_per_year(history.times)
+    if len(history) > 1 and not learned / 2.5 < found < learned * 2.5:
+        output.note(
+            f"Warning: the policy was learned on {learned:,.0f} bars a year, and this file has "
+            f"{found:,.0f}; check that its bars have the same spacing"
+        )
     values = {
         f.name: column[-1] for f, column in zip(strategy.features, history.columns, strict=True)
     }

@@ -161,6 +161,10 @@ def _named(models: Any) -> dict[str, Any]:
 def _strategy(model: Any, shared: Mapping[str, Any]) -> BaseStrategy[Any]:
     if isinstance(model, str) and model in LEARNERS:
         return Strategy(learner=model, **shared)
+    if isinstance(model, str):
+        from dynaq.finance.regressors import PRESETS
+
+        one_of("a model", model, [*LEARNERS, *PRESETS])
     return ForecastStrategy(model, **shared)
 
 

@@ -103,10 +103,19 @@ def optimize_portfolio(closes: Any, cash: float = 100_000) -> Portfolio:
     moving = np.ptp(growth, axis=0) > 0
     if not moving.any():
         raise ValueError("none of these closes ever changes, so no weights are better than others")
+    returns = np.diff(growth, axis=0) / growth[:-1]
+    if (steady := moving & (np.ptp(returns, axis=0) < _DUST * np.abs(returns).max(axis=0))).any():
+        raise ValueError(
+            f"the return of {listed(closes.columns[steady])} never varies, so it has no Sharpe "
+            "ratio; leave it out"
+        )
     weights = np.zeros(len(moving))
     with one_thread():
         weights[moving] = _best_weights(np.ascontiguousarray(growth[:, moving]))
-    return Portfolio(closes, weights, cash)
+    best = Portfolio(closes, weights, cash)
+    if best.stats["sharpe"] < 0 and not moving.all():  # standing still beats losing
+        return Portfolio(closes, ~moving / np.count_nonzero(~moving), cash)
+    return best
 
 
 def _best_weights(growth: Floats) -> Floats:

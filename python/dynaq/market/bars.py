@@ -7,12 +7,14 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from dynaq._checks import Floats
+from dynaq._checks import Bools, Floats
 
 FIELDS = ("open", "high", "low", "close", "volume")
 ADJUSTED_CLOSE_KEYS = ("adjclose", "adjustedclose", "closeadj", "closeadjusted")
 _COPIES_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
 _Pandas = TypeVar("_Pandas", bound="pd.DataFrame | pd.Series[Any]")
+_ADJUSTMENT_ROUNDING = 1e-6  # of a price
+_BELOW_A_TICK = 9e-4  # for a price so high that a real tick is a smaller share of it than that
 _NUMBER_KINDS = ("floating", "integer", "mixed-integer-float", "decimal", "empty")
 
 
@@ -94,6 +96,20 @@ def priced(bars: pd.DataFrame) -> pd.DataFrame:
     return bars.dropna(subset="close") if bars["close"].hasnans else bars
 
 
+def stale_opens(opens: Floats, closes: Floats) -> Bools:
+    """Which opens merely repeat the previous close.
+
+    Adjusting prices can leave the two a rounding error apart. One such near miss may be chance,
+    so it counts only if the bar before had one too.
+    """
+    before = _last_known(closes)[:-1]
+    gaps = np.abs(opens[1:] - before)
+    near = (gaps < _BELOW_A_TICK) & (gaps <= _ADJUSTMENT_ROUNDING * np.abs(before))
+    stale = np.append(False, gaps == 0)[: len(opens)]
+    stale[2:] |= near[1:] & near[:-1]
+    return stale
+
+
 def name_key(name: Hashable) -> str:
     """A column's name without its letter case, accents, spaces and punctuation."""
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", str(name).casefold())))
@@ -170,8 +186,8 @@ def _adjusted(fields: dict[str, Floats]) -> dict[str, Floats]:
         scaled[name] = fields[name] * factor
         np.copyto(scaled[name], adjusted, where=fields[name] == raw)
     if "open" in fields:
-        # The ledger knows a stale open by exact equality, which rounded adjusted closes would undo.
-        stale = (fields["open"][1:] == _last_known(raw)[:-1]) & ~np.isnan(adjusted[1:])
+        # Adjusted closes that are rounded to cents would hide that an open is stale.
+        stale = stale_opens(fields["open"], raw)[1:] & ~np.isnan(adjusted[1:])
         opens = scaled["open"][1:]
         np.copyto(opens, _last_known(adjusted)[:-1], where=stale)
         for name, widen in (("high", np.maximum), ("low", np.minimum)):

@@ -14,7 +14,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from dynaq import _core as core
-from dynaq._checks import Floats, whole_number
+from dynaq._checks import Floats, attempt, whole_number
 from dynaq.market.bars import as_bars, listed, name_key, priced, stamp
 from dynaq.market.lookahead import refuse_lookahead
 
@@ -105,6 +105,13 @@ class Input:
 
     def row(self, n_edges: int = 0) -> NDArray[np.int32]:
         return np.array([0, 0, 0, 0, 0, 0, 0, n_edges], dtype=np.int32)
+
+    def shadows(self, bars: pd.DataFrame, values: Floats) -> bool:
+        """Whether a different column of this name would stand in for the function, once saved."""
+        column = attempt(Input(self.name).values, bars) if self.function else values
+        return not isinstance(column, Exception) and not np.array_equal(
+            column, values, equal_nan=True
+        )
 
     def _computed(self, bars: pd.DataFrame, function: Callable[[pd.DataFrame], Any]) -> Any:
         try:

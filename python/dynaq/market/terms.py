@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from dynaq._checks import Floats, one_of, positive_number
-from dynaq.market.bars import stamp
+from dynaq.market.bars import stale_opens, stamp
 from dynaq.market.costs import DEFAULT_COSTS, Costs, as_costs
 
 
@@ -49,11 +49,8 @@ class Terms:
         if self.fill == "close" or opens is None:
             return closes
         self.check_prices(opens, times)
-        known = pd.Series(closes).ffill().to_numpy() if np.isnan(closes).any() else closes
-        unusable = np.isnan(opens)
-        unusable[1:] |= opens[1:] == known[:-1]  # the very price that gave the signal
+        stale = np.flatnonzero(stale_opens(opens, closes) | np.isnan(opens))
         fills = opens.copy()
-        stale = np.flatnonzero(unusable)
         fills[stale] = closes[stale]
         return fills
 

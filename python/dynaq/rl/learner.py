@@ -31,7 +31,7 @@ from dynaq.rl.settings import (
     flag,
     new_tables,
 )
-from dynaq.rl.world import can_resume, narrow, set_course
+from dynaq.rl.world import can_resume, set_course
 from dynaq.storage import State, Storable
 
 if TYPE_CHECKING:
@@ -265,8 +265,8 @@ class QLearner(Storable):
         if course.world.signature != self._course or not can_resume(cursor, mdp):
             self._engine.seek(cursor.between_episodes())
             self._course = course.world.signature
-        if mdp.allowed is not None:
-            narrow(self._masks(), self._tables.visits, mdp, course.masks)
+        if mdp.allowed is not None and course.masks is not None:
+            np.copyto(self._masks(), course.masks, where=~mdp.terminal[:, None])
         most_steps = self._settings.steps_per_call
         room = min(most_steps, run.max_steps, run.max_episodes)
         gains, lengths = np.empty(room), np.empty(room, np.int64)

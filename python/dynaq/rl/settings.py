@@ -100,7 +100,7 @@ class Settings:
     def _default_epsilon(self) -> Schedule:
         # The SARSA rules value the exploring policy, which is the best one only as epsilon nears 0.
         # The others lose nothing by exploring, and need it to know the worse actions' values.
-        longest, floor = (20_000, 0.0) if self._is_on_policy else (200_000, 0.25)
+        longest, floor = (40_000, 0.0) if self._is_on_policy else (200_000, 0.25)
         half_life = min(1_000 * self.n_states * self.n_actions, longest)
         return Harmonic(half_life, half_life, floor)
 

@@ -62,9 +62,14 @@ def evaluate(
     """The expected discounted reward from each state under `policy`, as exact as rounding allows.
 
     `policy` holds an action for each state, or (S, A) probabilities. With a `horizon` the result
-    has a leading axis for time, as in `solve`.
+    has a leading axis for time, as in `solve`, and so may a policy of integers.
     """
-    gamma = _checked_gamma(mdp, gamma)
+    gamma, policy = _checked_gamma(mdp, gamma), np.asarray(policy)
+    if policy.shape == (horizon, mdp.n_states) and policy.dtype.kind in "iu":
+        values = np.zeros((len(policy) + 1, mdp.n_states))
+        for time in reversed(range(len(policy))):
+            values[time] = Table.of(_following(mdp, policy[time])).backup(values[time + 1], gamma)
+        return values[:-1]
     solution = _solve(_following(mdp, policy), gamma, horizon, "policy", 0.0)
     if not solution.error_bound <= _EVALUATION_TOLERANCE * max(1.0, largest(solution.values)):
         raise ValueError(

@@ -83,11 +83,6 @@ def can_resume(cursor: Cursor, mdp: MDP) -> bool:
     return 0 <= cursor.position < mdp.n_states and mdp.offsets[row] < mdp.offsets[row + 1]
 
 
-def narrow(usable: Bools, visits: Ints, mdp: MDP, masks: Any) -> None:
-    """Leave usable what the MDP offers and what was taken before."""
-    np.logical_or(masks, visits, out=usable, where=~mdp.terminal[:, None])
-
-
 def _spread(values: NDArray[Any], filled: Bools) -> NDArray[Any]:
     padded = np.zeros(len(filled), values.dtype)
     padded[filled] = values

@@ -88,12 +88,12 @@ class Grid(NamedTuple):
 
     @classmethod
     def thinned(cls, order: Order, n_blocks: int, fineness: int, urgent: bool) -> Self:
-        """Lots in at most `n_blocks` blocks, traded in sizes `1 / fineness` apart.
+        """Lots in `n_blocks` blocks or more, traded in sizes `1 / fineness` apart.
 
         Cost is flat near the best size, so being within 5% of it loses under 0.25%. If the order
         is so urgent that a trade takes most of it, what is left must be as finely chosen.
         """
-        block = order.lot * -(-order.shares // (order.lot * n_blocks))
+        block = order.lot * max(order.shares // (order.lot * n_blocks), 1)
         # The policy keeps to the true cap when it trades, so blocks may round it up.
         cap = order.cap if block == order.lot else block * -(-order.cap // block)
         odd = order.shares % block

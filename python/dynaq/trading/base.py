@@ -3,7 +3,7 @@
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 from typing import Any, Generic, Self, TypeVar
@@ -15,7 +15,7 @@ from dynaq._checks import Bools, Floats, real_number, whole_number
 from dynaq.market import features as indicators
 from dynaq.market.bars import as_bars, priced
 from dynaq.market.costs import Costs
-from dynaq.market.features import Feature, as_features, feature_values
+from dynaq.market.features import Feature, Input, as_features, feature_values
 from dynaq.market.result import Quotes
 from dynaq.market.stats import periods_per_year
 from dynaq.market.terms import Terms
@@ -42,13 +42,20 @@ class History:
     fills: Floats
     columns: Sequence[Floats]  # one for each feature; NaN where it is unknown
     terms: Terms
+    shadowed: tuple[str, ...] = ()  # feature functions that are named like a different column
 
     def __len__(self) -> int:
         return len(self.times)
 
     def __getitem__(self, span: slice) -> "History":
         columns = [column[span] for column in self.columns]
-        return History(self.times[span], self.closes[span], self.fills[span], columns, self.terms)
+        return replace(
+            self,
+            times=self.times[span],
+            closes=self.closes[span],
+            fills=self.fills[span],
+            columns=columns,
+        )
 
     @property
     def quotes(self) -> Quotes:
@@ -149,7 +156,11 @@ class BaseStrategy(ABC, Generic[Model]):
         quotes = Quotes.of(bars, self.terms)
         closes, fills = quotes.closes[:, 0].copy(), quotes.fills[:, 0].copy()
         columns = feature_values(self.features, bars)
-        return History(quotes.times, closes, fills, columns, self.terms)
+        pairs = zip(self.features, columns, strict=True)
+        shadowed = tuple(
+            f.name for f, values in pairs if isinstance(f, Input) and f.shadows(bars, values)
+        )
+        return History(quotes.times, closes, fills, columns, self.terms, shadowed)
 
     def fitted_to(self, history: History) -> Self:
         """A copy that has learned from `history`."""

@@ -4,15 +4,16 @@ import copy
 import hashlib
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
-from dynaq._checks import Floats, Ints, whole_number
+from dynaq._checks import Floats, Ints, positive_number, whole_number
 from dynaq.market.bars import stamp
 from dynaq.market.costs import DEFAULT_COSTS, Costs
 from dynaq.market.features import describe, from_description
+from dynaq.market.stats import periods_per_year
 from dynaq.market.terms import Terms
 from dynaq.storage import State, Storable
 from dynaq.trading import dyna, textbook
@@ -27,6 +28,7 @@ class Training:
     """Which bars a policy was learned from."""
 
     n_bars: int
+    periods_per_year: float
     first: str
     last: str
     fingerprint: str  # SHA-256 of their times, closes and fill prices
@@ -37,11 +39,21 @@ class Training:
         for array in (history.times.to_numpy("datetime64[us]"), history.closes, history.fills):
             digest.update(np.ascontiguousarray(array).view(np.uint8).data)
         return cls(
-            len(history), stamp(history.times[0]), stamp(history.times[-1]), digest.hexdigest()
+            len(history),
+            periods_per_year(history.times),
+            stamp(history.times[0]),
+            stamp(history.times[-1]),
+            digest.hexdigest(),
         )
 
 
-class Strategy(BaseStrategy[tuple[Policy, Training]], Storable):
+class _Fit(NamedTuple):
+    policy: Policy
+    training: Training
+    shadowed: tuple[str, ...] = ()
+
+
+class Strategy(BaseStrategy[_Fit], Storable):
     """Learns which of `positions` to hold, from binned `features` and the position held.
 
     A feature is a built-in indicator, the name of a column or a function of the bars.
@@ -89,11 +101,11 @@ class Strategy(BaseStrategy[tuple[Policy, Training]], Storable):
     @property
     def policy(self) -> Policy:
         """What was learned: see its `table()` and `plot()`."""
-        return self.model[0]
+        return self.model.policy
 
     @property
     def training(self) -> Training:
-        return self.model[1]
+        return self.model.training
 
     @property
     def q(self) -> Floats:
@@ -127,18 +139,23 @@ class Strategy(BaseStrategy[tuple[Policy, Training]], Storable):
             return [f"The latest policy looks at {', '.join(used)}."]
         return ["No feature predicted the coming move, so the latest policy follows drift alone."]
 
-    def _learn(self, history: History) -> tuple[Policy, Training]:
+    def _learn(self, history: History) -> _Fit:
         if self.learner == "q":
             policy = textbook.learn(history, self.bare_grid(), self.settings, self.seed)
         else:
             policy = dyna.learn(history, self.bare_grid(), self.settings)
-        return policy, Training.of(history)
+        return _Fit(policy, Training.of(history), history.shadowed)
 
     def bare_grid(self) -> Grid:
         """The features and positions, with no bins yet."""
         return Grid(self.features, self.levels, np.isin(self.levels, self.positions))
 
     def _state(self) -> State:
+        if self.model.shadowed:
+            raise ValueError(
+                f"once saved, the feature function {self.model.shadowed[0]!r} would be mistaken "
+                "for the column of that name; rename it, as in features={'my_name': function}"
+            )
         settings = {
             "features": [describe(feature) for feature in self.features],
             "positions": list(self.positions),
@@ -157,9 +174,14 @@ class Strategy(BaseStrategy[tuple[Policy, Training]], Storable):
         strategy = cls(
             features, stored["positions"], seed=stored["seed"], **terms, **stored["learning"]
         )
-        texts = (str(stored["training"][key]) for key in ("first", "last", "fingerprint"))
-        training = Training(whole_number("n_bars", stored["training"]["n_bars"]), *texts)
-        strategy._model = Policy.restore(strategy.bare_grid(), state), training
+        trained = stored["training"]
+        texts = (str(trained[key]) for key in ("first", "last", "fingerprint"))
+        training = Training(
+            whole_number("n_bars", trained["n_bars"]),
+            positive_number("periods_per_year", trained["periods_per_year"]),
+            *texts,
+        )
+        strategy._model = _Fit(Policy.restore(strategy.bare_grid(), state), training)
         return strategy
 
     def __reduce__(self) -> tuple[Any, ...]:

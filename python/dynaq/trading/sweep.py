@@ -6,13 +6,14 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
+from inspect import signature
 from itertools import islice, product
 from numbers import Real
 from typing import Any
 
 import pandas as pd
 
-from dynaq._checks import attempt, whole_number
+from dynaq._checks import attempt, one_of, whole_number
 from dynaq.market.costs import DEFAULT_COSTS, as_costs
 from dynaq.market.prices.markets import read_markets
 from dynaq.report.progress import progress_bar
@@ -124,6 +125,10 @@ def _test_of(
     if "cost_bps" in setting:
         costs = as_costs(setting.get("costs", DEFAULT_COSTS))
         setting["costs"] = replace(costs, bps=setting.pop("cost_bps"))
+    takes = signature(make).parameters
+    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in takes.values()):
+        for name in setting:
+            one_of("a setting", name, [*takes, "cost_bps", *_WINDOWS])
     return partial(_figures, make(**setting, seed=seed), **windows)
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from numbers import Real
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -178,6 +179,10 @@ class Trader:
             raise ValueError(f"on_bar needs features= with a number for each of {names}") from None
 
     def _later_time(self, given: Any) -> pd.Timestamp:
+        if isinstance(given, Real):
+            raise TypeError(
+                f"time is a bare number; give its unit, as in pd.Timestamp({given}, unit='s')"
+            )
         time: pd.Timestamp = pd.Timestamp(given)
         last = self._time
         if pd.isna(time):

@@ -8,6 +8,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from dynaq._checks import Floats
 from dynaq.market.stats import standard_error
@@ -16,6 +17,7 @@ from dynaq.trading.base import History
 
 MIN_TEST_BARS = 250
 SIGNIFICANCE = 0.05
+_SIZE_SPAN = 100
 
 
 class Finding(NamedTuple):
@@ -31,7 +33,16 @@ def timing_p_value(history: History, targets: Floats) -> float:
         return 1.0
     prices = history.fills[history.terms.lag :][: len(moves)]
     charges = history.charge(np.insert(wanted[:-1], 0, 0.0), wanted, prices)
-    advantage = _above_average(wanted) * (moves - moves.mean()) - charges
+    excess = _above_average(wanted)
+    if history.terms.fractional:
+        return _p_value(excess, moves, charges)
+    # Moves in money grow with the price, so merely being long late would pass for timing.
+    sizes = pd.Series(np.abs(moves)).ewm(span=_SIZE_SPAN).mean().replace(0.0, np.inf).to_numpy()
+    return max(_p_value(excess, moves, charges), _p_value(excess, moves / sizes, charges / sizes))
+
+
+def _p_value(excess: Floats, moves: Floats, charges: Floats) -> float:
+    advantage = excess * (moves - moves.mean()) - charges
     error = standard_error(advantage)
     return math.erfc(advantage.mean() / error / math.sqrt(2)) / 2 if error > 0 else 1.0
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import pandas as pd
 
-from dynaq._checks import Floats
-from dynaq.market.bars import stamp
+from dynaq._checks import Floats, Ints
+from dynaq.market.bars import stale_opens, stamp
 
 _MOST_JUMPS = 200  # that are looked at closely
 _DAY = pd.Timedelta(days=1)
@@ -62,6 +62,20 @@ def doubts(bars: pd.DataFrame) -> Iterator[str]:
         yield from _outside_range(times, close, bars["high"].to_numpy(), bars["low"].to_numpy())
 
 
+def impossible_opens(bars: pd.DataFrame) -> Ints:
+    """Where an open is far beyond the previous close and all the other prices of its bar."""
+    close = bars["close"].to_numpy()
+    if "open" not in bars or close.min() <= 0:
+        return np.empty(0, np.int64)
+    ranged = "high" in bars and "low" in bars
+    factor, opens = 1.5 if ranged else 20.0, bars["open"].to_numpy()
+    rows = np.flatnonzero((opens > factor * close) | (factor * opens < close))
+    others = [close[rows], close[np.maximum(rows - 1, 0)]]
+    others += [bars[name].to_numpy()[rows] for name in ("high", "low") if ranged]
+    most, least = np.fmax.reduce(others), np.fmin.reduce(others)
+    return np.extract((opens[rows] > factor * most) | (factor * opens[rows] < least), rows)
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
@@ -85,10 +99,10 @@ def _stale_share(bars: pd.DataFrame) -> float:
     """The share of opens that repeat the previous close, or 0 if chance could explain it."""
     if "open" not in bars or len(bars) < 10:
         return 0.0
-    opens, closes = bars["open"].to_numpy()[1:], bars["close"].to_numpy()
-    stale, moved = opens == closes[:-1], closes[1:] != closes[:-1]
+    closes = bars["close"].to_numpy()
+    stale, moved = stale_opens(bars["open"].to_numpy(), closes)[1:], closes[1:] != closes[:-1]
     telling = np.count_nonzero(stale & moved) > 0.2 * np.count_nonzero(moved)
-    return np.count_nonzero(stale) / len(opens) if telling else 0.0
+    return np.count_nonzero(stale) / len(stale) if telling else 0.0
 
 
 def _market_closes(times: pd.DatetimeIndex) -> bool:

@@ -23,15 +23,16 @@ class Layout(NamedTuple):
 
 
 def split_rows(lines: list[str]) -> tuple[str, Rows]:
-    """The delimiter that sets times apart in most rows, and the cells under it."""
+    """The delimiter that parts a header, or else the times in most rows, and the cells."""
     delimiters = [delimiter for delimiter in "\t;,| " if any(delimiter in line for line in lines)]
     splits = {delimiter: _split(lines, delimiter) for delimiter in delimiters or ","}
 
-    def merit(delimiter: str) -> tuple[bool, bool, int]:
+    def merit(delimiter: str) -> tuple[bool, bool, bool, int]:
         rows = [row for row in splits[delimiter] if len(row) > 1]
         timed = sum(map(_has_time, rows[-20:]))
         common = 2 * len(rows) >= sum(bool(line.strip()) for line in lines)
-        return common and timed > 0, delimiter != " ", timed or common
+        named = common and delimiter != " " and any(map(_names_prices, rows[:20]))
+        return named, common and timed > 0, delimiter != " ", timed or common
 
     delimiter = max(splits, key=merit)
     return delimiter, splits[delimiter]

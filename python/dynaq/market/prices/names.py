@@ -8,13 +8,14 @@ from dynaq.market.bars import ADJUSTED_CLOSE_KEYS, name_key
 
 # The spellings of each role, the best first.
 _SPELLINGS = {
-    "time": "date time datetime timestamp unix opentime timeopen starttime windowstart dt ts t",
+    "time": "date time datetime timestamp unix opentime timeopen starttime windowstart"
+    " dtyyyymmdd dt ts t",
     "symbol": "symbol ticker tickersymbol tic sym instrument pair asset stock code tscode name",
     "open": "open opening opn o",
     "high": "high highest hi h",
     "low": "low lowest lo l",
     "close": "close closing cls closelast last lasttrade settle settlement price c",
-    "adj_close": " ".join(ADJUSTED_CLOSE_KEYS) + " adjustedclosing adjusted adj",
+    "adj_close": " ".join(ADJUSTED_CLOSE_KEYS) + " adjustedclosing adjusted",
     "volume": "volume vol totalvolume realvolume tickvolume tickvol sharestraded v",
 }
 _ROLES = {
@@ -24,6 +25,7 @@ LAST_RANK = 99
 PRICE_ROLES = ("open", "high", "low", "close", "adj_close")
 
 _DECORATION = re.compile(r"^\d+[a-z]?\. |(?<=\S)\s*[(\[].*[)\]]\s*$")  # "4. close", "Close (USD)"
+_DERIVED = re.compile(r"%|\b(prev|previous|prior|chg|change|interest)\b", re.I)  # "Close (prev)"
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _TIME_WORDS = {"date", "time", "datetime", "timestamp", "unix", "epoch"}
 _FIELD = r"(?:adj[a-z]*[ ._]*)?close|adjusted|open|high|low|volume"
@@ -35,6 +37,8 @@ _SYMBOL_AND_FIELD = (
 
 def ranked_role(name: str) -> tuple[str | None, int]:
     """The role that a name claims, and its rank among the spellings of that role."""
+    if _DERIVED.search(name):
+        return None, LAST_RANK
     key = name_key(name)
     if key not in _ROLES:  # the brackets of "Close (adj)" matter
         key = name_key(_DECORATION.sub("", name[:200]))

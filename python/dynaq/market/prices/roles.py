@@ -225,10 +225,22 @@ def _tickers_only(names: Collection[str], roles: Roles) -> bool:
 
 def _overridden(table: Table, roles: Roles, chosen: Roles) -> Roles:
     """The close that the user names is the close, even beside an adjusted one."""
+    close = chosen["adj_close" if "adj_close" in chosen else "close"]
+    names = {at: table.name(at) for at in number_columns(table, chosen.values())}
+    others = (table.name(at) for role, at in chosen.items() if role in ("open", "high", "low"))
+    adjusted_already = any("adj" in name_key(name) for name in others)
+    rivalled = role_of(table.name(close)) is None and "close" in map(role_of, names.values())
+    if adjusted_already or (rivalled and "adj_close" not in chosen):
+        # The prices that were not named are on another scale.
+        kept = {role: at for role, at in roles.items() if role == "volume"}
+        return (
+            kept
+            | {role: at for role, at in chosen.items() if role != "adj_close"}
+            | {"close": close}
+        )
     if "adj_close" in chosen:
         return roles | chosen
-    if role_of(table.name(chosen["close"])) == "adj_close":
-        names = {at: table.name(at) for at in number_columns(table, chosen.values())}
+    if role_of(table.name(close)) == "adj_close":
         raw = _named_roles(table, names, ["adj_close"])
         chosen = {**chosen, "adj_close": chosen["close"]}
         del chosen["close"]

@@ -12,7 +12,7 @@ from dynaq.market.bars import ADJUSTED_CLOSE_KEYS, FIELDS, as_bars, listed, name
 from dynaq.market.prices import audit, roles
 from dynaq.market.prices.numbers import decimal_mark, read_numbers
 from dynaq.market.prices.table import Table, cell_text, sample
-from dynaq.market.prices.times import read_clocks, read_times
+from dynaq.market.prices.times import mixes_day_and_month, read_clocks, read_times
 
 # Most files have no row to drop, and a slice picks their rows without copying them.
 Rows: TypeAlias = Ints | slice
@@ -91,7 +91,15 @@ class PriceTable:
         }
         times = pd.DatetimeIndex(self._times[order], name="time", copy=order is _REVERSED)
         bars = as_bars(pd.DataFrame(values, times, copy=False))
+        if len(wild := audit.impossible_opens(bars)):
+            self.doubts.append(
+                f"the open is far from the other prices in {audit.counted(len(wild), 'bar')}, "
+                f"first on {stamp(times[wild[0]])}: it was read as missing"
+            )
+            bars = bars.assign(open=bars["open"].mask(np.isin(np.arange(len(bars)), wild)))
         column = self._table.name(_price_column(own))
+        if self._table.delimiter == ";" and self._table.decimal is None:
+            self._doubt_points(_price_column(own))
         subject = repr(column) if symbol in ("", column) else f"{symbol} {column!r}"
         bars.attrs["summary"] = audit.describe(bars, subject, dropped)
         return bars
@@ -130,7 +138,7 @@ class PriceTable:
         named = [at for at in self._numbers if name_key(self._table.name(at)) == name_key(symbol)]
         if named:
             self._series = {symbol: {"close": named[0]}}
-        elif name_key(symbol) not in name_key(file_name):
+        elif not _mentions(file_name, symbol):
             raise ValueError(f"it holds one series and does not name {symbol!r}: leave symbol out")
         return symbol
 
@@ -224,6 +232,14 @@ class PriceTable:
             return rows, 0
         if (ticks[1:] < ticks[:-1]).all():
             return (_REVERSED if isinstance(rows, slice) else rows[::-1]), 0
+        steps = np.sign(np.diff(ticks))
+        if steps.min() < 0 < steps.max() and mixes_day_and_month(
+            self._table.cells[self._keys["time"]]
+        ):
+            raise ValueError(
+                "its dates are in several styles and out of order, as when a spreadsheet has "
+                "swapped some days and months: write them all like 2024-01-31"
+            )
         order = np.argsort(ticks, kind="stable")
         rows, ticks = (order if isinstance(rows, slice) else rows[order]), ticks[order]
         repeats = np.flatnonzero(ticks[1:] == ticks[:-1])
@@ -247,8 +263,8 @@ class PriceTable:
             )
             if column == price:
                 raise ValueError(
-                    f"{conflict}: keep one row for each time, or name the column that tells "
-                    "them apart (--columns symbol=NAME)"
+                    f"{conflict}: keep one row for each time, write times in full with their "
+                    "UTC offsets, or name the column that tells them apart (--columns symbol=NAME)"
                 )
             self.doubts.append(f"{conflict}: the first was kept")
             return
@@ -262,11 +278,26 @@ class PriceTable:
             place = self._table.place(len(self._times) - 1)
             self.doubts.append(f"{place} ends at its close: check that the file was not cut short")
 
+    def _doubt_points(self, column: int) -> None:
+        """Where semicolons part the columns, a point may well group thousands."""
+        cells = sample(self._table.cells[column])
+        if cells.dtype.kind == "f" and len(parted := cells[cells % 1 != 0]):
+            self.doubts.append(
+                f"the point in {parted.iloc[0]:.3f} was read as a decimal point, as no number "
+                "shows what it means: if that is wrong, save the file with plain numbers"
+            )
+
     def _doubt_words(self, rows: Rows, column: int) -> None:
         if len(words := _among(rows, self._values(column)[1][rows])):
             place = self._table.quote(words[0], column)
             more = f", as were {len(words) - 1:,} more" if len(words) > 1 else ""
             self.doubts.append(f"{place}, which is not a number: it was read as missing{more}")
+
+
+def _mentions(file_name: str, symbol: str) -> bool:
+    """As a word of its own, whatever the punctuation: BTC/USD is in btc_usd_1d.csv."""
+    letters = r"[\W_]*".join(name_key(symbol))
+    return bool(re.search(rf"(?<![a-z]){letters}(?![a-z])", file_name.casefold()))
 
 
 def _among(rows: Rows, chosen: Bools) -> Ints:

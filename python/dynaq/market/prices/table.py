@@ -36,7 +36,8 @@ class Table:
         """Where a cell is and what it holds, for a message."""
         cell = self.cells[column].iloc[row]
         shown = "nothing" if pd.isna(cell) else repr(cell_text(cell)[:40])
-        return f"{self.place(row)} has {shown} in {self.name(column)!r}"
+        hint = " (save the file as UTF-8)" if "\N{REPLACEMENT CHARACTER}" in shown else ""
+        return f"{self.place(row)} has {shown} in {self.name(column)!r}{hint}"
 
 
 def cell_text(cell: object) -> str:

@@ -12,6 +12,7 @@ from dynaq.market.prices.numbers import read_numbers
 from dynaq.market.prices.table import Column, cell_text, sample, spread
 
 NOT_TIMES = ["now", "today"]  # pandas would read them as the present moment
+_SEPT = r"Sept\b"  # as British spreadsheets write it
 _MOST_FORMATS = 8  # in one column
 _EPOCH_UNITS = np.array([1e11, 1e14, 1e17])  # where ms, us and ns take over from seconds
 _MICROS_A_YEAR = 365 * 86_400e6
@@ -37,6 +38,8 @@ def read_times(column: Column, dayfirst: bool | None) -> pd.DatetimeIndex:
     if column.dtype.kind == "M":
         return pd.DatetimeIndex(column, copy=False)
     if column.dtype.kind in "iuf" or _is_counted(sample(column)):
+        if any(str(cell).startswith("0") and len(str(cell)) == 6 for cell in sample(column)):
+            return _from_counts(np.full(len(column), np.nan), 1)  # 040115 is no day number
         return _from_numbers(read_numbers(column, ".")[0])
     text = column if pd.api.types.infer_dtype(column) == "string" else column.map(str, "ignore")
     if (wordy := text.isin(NOT_TIMES)).any():
@@ -69,6 +72,13 @@ def looks_like_time(text: str) -> bool:
 def holds_times(column: Column) -> bool:
     cells = [cell_text(cell) for cell in sample(column, 20)]
     return 2 * sum(map(looks_like_time, cells)) > len(cells)
+
+
+def mixes_day_and_month(column: Column) -> bool:
+    """Whether dates come in several styles, of which one could have day and month swapped."""
+    cells = [cell_text(cell) for cell in sample(column, 200)]
+    styles = {(time_format(cell), time_format(cell, True)) for cell in cells} - {(None, None)}
+    return len(styles) > 1 and any(by_month != by_day for by_month, by_day in styles)
 
 
 def holds_day_numbers(column: Column) -> bool:
@@ -156,7 +166,10 @@ def _from_text(text: Column, dayfirst: bool) -> pd.DatetimeIndex:
         times[rows] = parsed.tz_localize(None).to_numpy()
         unread = np.flatnonzero(parsed.isna())
         rows = unread if isinstance(rows, slice) else rows[unread]
-        before, text = text.iloc[unread], text.iloc[unread].str.strip()
+        before, text = (
+            text.iloc[unread],
+            text.iloc[unread].str.strip().str.replace(_SEPT, "Sep", regex=True),
+        )
         if text.equals(before):
             tried.add(form)
     return pd.DatetimeIndex(times, copy=False).tz_localize("UTC")
