@@ -169,8 +169,8 @@ def test_solving_loads_only_numpy(backend):
     script = """
 import sys, numpy as np, dynaq as dq
 ring = sum(np.roll(np.eye(200), step, axis=1) for step in (-1, 0, 1)) / 3
-mdp = MDP(np.stack([ring, np.eye(200)], axis=1), np.cos(np.arange(400.0)).reshape(200, 2))
-evaluate(mdp, dq.solve(mdp, 0.99).policy, 0.99), dq.solve(mdp, horizon=3)
+mdp = dq.MDP(np.stack([ring, np.eye(200)], axis=1), np.cos(np.arange(400.0)).reshape(200, 2))
+dq.evaluate(mdp, dq.solve(mdp, 0.99).policy, 0.99), dq.solve(mdp, horizon=3)
 assert not {"scipy", "pandas", "matplotlib"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
