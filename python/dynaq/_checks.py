@@ -49,6 +49,12 @@ def positive_number(name: str, value: Any, high: float = math.inf) -> float:
     return number
 
 
+def flag(name: str, value: Any) -> bool:
+    if np.ndim(value) or value not in (False, True):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
 def one_of(name: str, value: Any, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")

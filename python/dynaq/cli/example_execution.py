@@ -37,7 +37,6 @@ def run(folder: Path, seed: int) -> None:
         "policy": trades_figure(left, tables),
         "paths": paths_figure(prices, remaining, fixed),
     }
-    folder.mkdir(parents=True, exist_ok=True)
     for name, figure in figures.items():
         picture = folder / f"execution-{name}.png"
         figure.savefig(picture)

@@ -46,6 +46,5 @@ def run(folder: Path, seed: int) -> None:
 
     values, moves = learners[best].q.max(axis=1), np.array(MOVES)[learners[best].policy()]
     picture = folder / "maze.png"
-    folder.mkdir(parents=True, exist_ok=True)
     maze_figure(maze.cells, values, moves, paths[best], curves).savefig(picture)
     say(f"Picture, with the best run's path: {picture}")

@@ -44,7 +44,6 @@ def run(folder: Path, seed: int) -> None:
         "path": path_figure(price, task.mean, inventory, wealth),
         "learning": distances_figure(distances),
     }
-    folder.mkdir(parents=True, exist_ok=True)
     for name, figure in figures.items():
         picture = folder / f"mean-reversion-{name}.png"
         figure.savefig(picture)

@@ -13,6 +13,7 @@ from dynaq.market.costs import DEFAULT_COSTS, Costs
 from dynaq.market.stats import periods_per_year
 from dynaq.market.terms import Terms
 from dynaq.trading.base import DEFAULT_FEATURES, BaseStrategy, History
+from dynaq.trading.policy import best_positions
 from dynaq.trading.threads import one_thread
 
 _CELLS_AT_ONCE = 1 << 18
@@ -96,9 +97,7 @@ class ForecastStrategy(BaseStrategy[Forecaster]):
         known = np.isfinite(forecasts)
         gains = np.where(known, forecasts, 0.0)[:, None, None] * levels - charges
         gains[:, :, ~np.isin(levels, self.positions)] = -np.inf
-        held = np.arange(len(levels))
-        keep = (gains[:, held, held] >= gains.max(axis=2)) | ~known[:, None]
-        return np.where(keep, held, gains.argmax(axis=2)).astype(np.uint8, order="C")
+        return best_positions(gains, known)
 
     def _learn(self, history: History) -> Forecaster:
         from sklearn.base import clone

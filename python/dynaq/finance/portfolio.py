@@ -12,6 +12,7 @@ from dynaq._checks import Floats, positive_number
 from dynaq.market import stats
 from dynaq.market.bars import as_bars, as_times, listed, stamp
 from dynaq.market.result import Result
+from dynaq.market.summary import figures_table
 from dynaq.report.evidence import Evidence, Table, percent
 from dynaq.trading.threads import one_thread
 
@@ -78,18 +79,9 @@ class Portfolio:
         }
 
     def _table(self, title: str) -> Table:
-        labels = ("Total return", "Sharpe ratio", "Volatility", "Max drawdown")
-        columns = [
-            (
-                percent(figures["total_return"]),
-                f"{figures['sharpe']:.2f}",
-                percent(figures["volatility"], sign=""),
-                percent(figures["max_drawdown"]),
-            )
-            for figures in (self.stats, self.equal_weights.stats)
-        ]
-        rows = list(zip(labels, *columns, strict=True))
-        return Table(title, ("", "Portfolio", "Equal weights"), rows)
+        return figures_table(
+            title, {"Portfolio": self.stats, "Equal weights": self.equal_weights.stats}
+        )
 
     def __repr__(self) -> str:
         return str(self.evidence())

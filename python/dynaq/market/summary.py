@@ -1,9 +1,11 @@
 """A backtest's figures, put into sentences and tables."""
 
 import math
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
 from dynaq._checks import Floats
 from dynaq.market.bars import stamp
@@ -43,6 +45,21 @@ def describe_terms(terms: Terms) -> str:
     )
 
 
+def figures_table(title: str, columns: Mapping[str, "pd.Series[float]"]) -> Table:
+    """The main statistics of several equity curves, side by side."""
+    labels = ("Total return", "Sharpe ratio", "Volatility", "Max drawdown")
+    cells = [
+        (
+            percent(stats["total_return"]),
+            f"{stats['sharpe']:.2f}",
+            percent(stats["volatility"], sign=""),
+            percent(stats["max_drawdown"]),
+        )
+        for stats in columns.values()
+    ]
+    return Table(title, ("", *columns), list(zip(labels, *cells, strict=True)))
+
+
 def _plain_facts(result: "Result", targets: Floats) -> list[str]:
     facts = []
     if result.ruined_at is not None:
@@ -63,20 +80,12 @@ def _plain_facts(result: "Result", targets: Floats) -> list[str]:
 
 
 def _performance(result: "Result") -> Table:
-    labels = ("Total return", "Profit", "Sharpe ratio", "Volatility", "Max drawdown", "Trades")
-    columns = [
-        (
-            percent(stats["total_return"]),
-            money(stats["final_equity"] - result.terms.cash),
-            f"{stats['sharpe']:.2f}",
-            percent(stats["volatility"], sign=""),
-            percent(stats["max_drawdown"]),
-            f"{stats['n_trades']:,.0f}",
-        )
-        for stats in (result.stats, result.buy_and_hold.stats)
-    ]
-    rows = list(zip(labels, *columns, strict=True))
-    return Table("After costs", ("", "Strategy", "Buy-and-hold"), rows)
+    columns = {"Strategy": result.stats, "Buy-and-hold": result.buy_and_hold.stats}
+    table = figures_table("After costs", columns)
+    total, *rest = table.rows
+    profits = (money(stats["final_equity"] - result.terms.cash) for stats in columns.values())
+    trades = (f"{stats['n_trades']:,.0f}" for stats in columns.values())
+    return table._replace(rows=[total, ("Profit", *profits), *rest, ("Trades", *trades)])
 
 
 def _checks(result: "Result") -> Table:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from dynaq import _core as core
-from dynaq._checks import Bools, Floats, Ints, real_number, whole_number
+from dynaq._checks import Bools, Floats, Ints, flag, real_number, whole_number
 from dynaq.report.progress import progress_bar
 from dynaq.rl import gym, saving
 from dynaq.rl.history import History, Run
@@ -28,7 +28,6 @@ from dynaq.rl.settings import (
     Tables,
     checked_mask,
     checked_values,
-    flag,
     new_tables,
 )
 from dynaq.rl.world import can_resume, set_course

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from dynaq._checks import Bools, Floats, Ints, one_of, real_number, whole_number
+from dynaq._checks import Bools, Floats, Ints, flag, one_of, real_number, whole_number
 from dynaq.rl.mdp import MAX_PAIRS
 from dynaq.rl.schedules import CONSTANT, Harmonic, Rate, Schedule, as_rate, checked_schedule
 
@@ -186,12 +186,6 @@ def new_tables(settings: Settings, allowed: Any) -> Tables:
         allowed=mask,
         dead_ends=None if mask is None else np.asarray(~mask.any(axis=1)),
     )
-
-
-def flag(name: str, value: Any) -> bool:
-    if np.ndim(value) or value not in (False, True):
-        raise TypeError(f"{name} must be True or False, not {value!r}")
-    return bool(value)
 
 
 def checked_mask(name: str, values: Any, shape: tuple[int, ...]) -> Bools:

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from dynaq._checks import Floats
+from dynaq._checks import Floats, whole_number
 
 MAX_HALF_LIFE = 100_000
 _NEGLIGIBLE = 1e-9
@@ -63,3 +63,8 @@ def regress(x: Floats, y: Floats) -> tuple[float, Floats]:
     spread = float((x * x).sum())
     slope = float((x * y).sum()) / spread if spread else 0.0
     return slope, y - slope * x
+
+
+def generator(seed: int, stream: int) -> np.random.Generator:
+    """Training and evaluation draw from different streams, also under the same seed."""
+    return np.random.default_rng([stream, whole_number("seed", seed)])

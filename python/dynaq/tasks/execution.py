@@ -8,7 +8,7 @@ import numpy as np
 
 from dynaq._checks import Floats, real_number, whole_number
 from dynaq.tasks import execution_learning as learning
-from dynaq.tasks.autoregression import Autoregression
+from dynaq.tasks.autoregression import Autoregression, generator
 from dynaq.tasks.execution_learning import Forecast
 from dynaq.tasks.execution_policy import ExecutionPolicy
 from dynaq.tasks.order import Order, Schedule
@@ -47,7 +47,7 @@ class Execution(Order):
         With bars, `signal` is a column's name or a Series, known at each bar's close. By default
         it is the close less its moving average. A signal that foretells nothing is ignored.
         """
-        random = _generator(seed, stream=0)
+        random = generator(seed, stream=0)
         if bars is not None:
             from dynaq.tasks.windows import Windows
 
@@ -73,7 +73,7 @@ class Execution(Order):
     def simulate(self, paths: int = 1, seed: int = 0) -> Floats:
         """(paths, periods + 1) prices less the first, without the order's own impact."""
         paths = whole_number("paths", paths, 1, MAX_SIMULATED_PERIODS // self.periods)
-        return self._price.simulate(_generator(seed, stream=1), self.periods + 1, paths)
+        return self._price.simulate(generator(seed, stream=1), self.periods + 1, paths)
 
     def evaluate(
         self, policy: ExecutionPolicy | Schedule, paths: int | None = None, seed: int = 0
@@ -106,7 +106,7 @@ class Execution(Order):
         from dynaq.tasks.windows import Windows
 
         earlier, later = Windows.cut(bars, self.periods, signal).split(real_number("train", train))
-        random = _generator(seed, stream=0)
+        random = generator(seed, stream=0)
         policy = self._learn(earlier.signals, earlier.moves, random, earlier.average_span)
         return Replay.of(policy, later, n_train=len(earlier.starts))
 
@@ -137,8 +137,3 @@ class Execution(Order):
         price = self._price
         reach = 5 * min(price.deviation, self.volatility * math.sqrt(self.periods))
         return Forecast.linear(price, price.persistence - 1, reach, _EXACT_LEVELS)
-
-
-def _generator(seed: int, stream: int) -> np.random.Generator:
-    """Training and evaluation draw from different streams, also under the same seed."""
-    return np.random.default_rng([stream, whole_number("seed", seed)])

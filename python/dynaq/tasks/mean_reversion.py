@@ -13,7 +13,7 @@ from dynaq._checks import Floats, one_of, real_number, whole_number
 from dynaq.market.bars import as_bars
 from dynaq.market.costs import DEFAULT_COSTS, Costs, as_costs
 from dynaq.market.stats import periods_per_year, sharpe_ratio
-from dynaq.tasks.autoregression import MAX_HALF_LIFE, regress
+from dynaq.tasks.autoregression import MAX_HALF_LIFE, generator, regress
 from dynaq.tasks.reversion_learning import PriceModel, plan, train
 from dynaq.tasks.reversion_policy import MeanReversionPolicy
 from dynaq.tasks.reversion_terms import ReversionTerms
@@ -144,7 +144,7 @@ class MeanReversion(ReversionTerms):
         )
 
     def _prices(self, count: int, seed: int, stream: int) -> Floats:
-        random = np.random.default_rng([stream, whole_number("seed", seed)])
+        random = generator(seed, stream)
         return self.quotes(self.process.simulate(random, count)[0])
 
     def _check_policy(self, policy: MeanReversionPolicy) -> None:

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dynaq._checks import Bools, Floats, Ints, positive_number, real_number, whole_number
+from dynaq._checks import Bools, Floats, Ints, flag, positive_number, real_number, whole_number
 from dynaq.market.costs import DEFAULT_COSTS, Costs, as_costs
-from dynaq.rl.settings import flag
 from dynaq.tasks.autoregression import MAX_HALF_LIFE, Autoregression
 
 MAX_POSITION = 1000

@@ -85,7 +85,7 @@ def _given_signal(bars: pd.DataFrame, signal: Any) -> "pd.Series[Any]":
 
 def _first_bars(times: pd.DatetimeIndex, periods: int) -> Ints:
     """Where each window starts: every `periods` bars from the start of an unbroken run."""
-    pauses = np.diff(times.values).astype(np.float64)
+    pauses = np.diff(times.view(np.int64)).astype(np.float64)
     breaks = np.flatnonzero(pauses > _BREAK * (np.median(pauses) if len(pauses) else 0)) + 1
     bounds = np.concatenate([[0], breaks, [len(times)]])
     bar, lengths = np.arange(len(times)), np.diff(bounds)

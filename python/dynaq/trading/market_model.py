@@ -17,14 +17,13 @@ MAX_OUTCOMES = 50_000_000
 
 
 def count_transitions(states: NDArray[np.integer], n_states: int) -> Floats:
-    """The chance of each market state after each other, in a path where -1 is unknown.
+    """The chance of each market state after each other, along a path of them.
 
     A state that nothing followed leads to all states, in proportion to their visits.
     """
-    now, after = states[:-1].astype(np.int64), states[1:]
-    pairs = (now * n_states + after)[(now >= 0) & (after >= 0)]
+    pairs = states[:-1].astype(np.int64) * n_states + states[1:]
     counts = np.bincount(pairs, minlength=n_states**2).reshape(n_states, n_states)
-    counts[~counts.any(axis=1)] = np.bincount(states[states >= 0], minlength=n_states)
+    counts[~counts.any(axis=1)] = np.bincount(states, minlength=n_states)
     return np.asarray(counts / counts.sum(axis=1, keepdims=True))
 
 

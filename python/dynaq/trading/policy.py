@@ -21,6 +21,13 @@ if TYPE_CHECKING:
 MAX_Q_VALUES = 20_000_000
 
 
+def best_positions(values: Floats, known: Bools) -> NDArray[np.uint8]:
+    """From values by (case, position held, position taken). A tie or unknown case keeps it."""
+    held = np.arange(values.shape[1])
+    keep = (values[:, held, held] >= values.max(axis=2)) | ~known[:, None]
+    return np.where(keep, held, values.argmax(axis=2)).astype(np.uint8, order="C")
+
+
 @dataclass(frozen=True, eq=False)
 class Grid:
     """The axes of a Q table. A feature without edges has one bin, and so no say."""
@@ -83,9 +90,7 @@ class Policy:
 
     def actions(self) -> NDArray[np.uint8]:
         """(market state, position held): the best position. Ties and unseen states keep it."""
-        held = np.arange(len(self.grid.levels))
-        keep = (self.q[:, held, held] >= self.q.max(axis=2)) | (self.visits[:, None] == 0)
-        return np.where(keep, held, self.q.argmax(axis=2)).astype(np.uint8)
+        return best_positions(self.q, known=self.visits != 0)
 
     def follow(self, states: NDArray[np.int32], held: int) -> NDArray[np.uint8]:
         """The index of the position taken in each of `states` in turn."""
