@@ -41,7 +41,7 @@ asan: $(VENV)/.with-test
 		ASAN_OPTIONS=detect_leaks=0 PYTHONMALLOC=malloc PYTHONPATH="$(CURDIR)/build/asan/lib" \
 		DYNAQ_MUTATIONS=1000 $(ONE_THREAD) $(BIN)/pytest -q -n auto -k "not python" \
 		tests/test_storage.py tests/rl/test_learner_*.py tests/rl/test_solvers.py \
-		tests/market/test_ledger.py tests/market/test_features.py tests/trading/test_trader.py
+		tests/market/test_ledger.py tests/market/test_features.py tests/serving/test_trader.py
 
 # The sdist, and from it the wheel.
 dist: $(BIN)/pip

@@ -9,7 +9,7 @@ import pytest
 import vectorbt
 
 import dynaq as dq
-from dynaq.trading.export import as_c_header
+from dynaq.serving.export import as_c_header
 
 
 @pytest.mark.parametrize("sizing", ["units", "fraction"])

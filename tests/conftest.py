@@ -14,17 +14,17 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
-@pytest.fixture(params=BACKENDS)
+def pytest_generate_tests(metafunc):
+    """Every test runs on both backends, unless its `one_backend` marker says why not."""
+    marker = metafunc.definition.get_closest_marker("one_backend")
+    if marker and not marker.args:
+        raise pytest.UsageError(f"{metafunc.definition.nodeid}: one_backend needs a reason")
+    metafunc.parametrize("backend", BACKENDS[:1] if marker else BACKENDS, indirect=True)
+
+
+@pytest.fixture(autouse=True)
 def backend(request, monkeypatch):
-    """Run a test, and any process that it starts, on each backend. A missing core fails it."""
+    """The backend of a test, and of any process that it starts. A missing core fails the test."""
     monkeypatch.setenv("DYNAQ_BACKEND", request.param)
     with using(request.param):
         yield request.param
-
-
-@pytest.fixture
-def compiled(monkeypatch):
-    """For tests that need more steps than the twin can take in a moment."""
-    monkeypatch.setenv("DYNAQ_BACKEND", "compiled")
-    with using("compiled"):
-        yield

@@ -28,7 +28,7 @@ def strict(text):
     return json.loads(text, parse_constant=pytest.fail)
 
 
-def test_the_main_job_agrees_with_python(backend, dynaq):
+def test_the_main_job_agrees_with_python(dynaq):
     status, out, err = dynaq("backtest prices.csv --json --cost-bps 8 --fill close")
     expected = dq.walk_forward(dq.Strategy(costs=dq.Costs(8), fill="close"), BARS)
     printed = strict(out)

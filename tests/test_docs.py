@@ -18,7 +18,7 @@ def examples(page):
 
 
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
-def test_examples_run(compiled, page, tmp_path, monkeypatch):
+def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with_opens(dq.simulate.mean_reverting(1000)["close"]).to_csv("prices.csv")
     namespace = {"__name__": "__main__"}

@@ -56,7 +56,7 @@ def test_the_fingerprint_follows_the_training_bars():
     assert prints[0] == prints[1] != prints[2]
 
 
-def test_a_version_1_strategy_opens(backend):
+def test_a_version_1_strategy_opens():
     strategy = dq.load(STORED / "strategy.dynaq")
     assert (strategy.costs.bps, strategy.seed, strategy.training.n_bars) == (7, 3, 1500)
     expected = [0, 0, -1, -1, -1, 0, 0, 1, 1, 1, 1, 1, 0, 0, -1, -1, -1, -1, 0, 1, 1, 1, 1]
@@ -64,7 +64,7 @@ def test_a_version_1_strategy_opens(backend):
 
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
-def test_every_stored_file_opens_and_is_written_back_whole(backend, path, tmp_path):
+def test_every_stored_file_opens_and_is_written_back_whole(path, tmp_path):
     copy.deepcopy(dq.load(path)).save(tmp_path / "again.dynaq")
     (kind, before), (same_kind, after) = map(storage.read, (path, tmp_path / "again.dynaq"))
     assert (kind, before.settings) == (same_kind, after.settings)
@@ -84,7 +84,7 @@ def test_any_damage_is_caught(tmp_path, path, place, flip, cut):
 @pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
 @settings(max_examples=int(os.environ.get("DYNAQ_MUTATIONS", "60")))
 @given(seed=st.integers(0, 2**32))
-def test_a_mutated_file_with_a_right_checksum_is_refused_or_safe(compiled, tmp_path, path, seed):
+def test_a_mutated_file_with_a_right_checksum_is_refused_or_safe(tmp_path, path, seed):
     random, content = np.random.default_rng(seed), bytearray(path.read_bytes()[:-32])
     arrays_start = 24 + struct.unpack_from("<I", content, 12)[0]
     digits = [i for i in range(24, arrays_start) if chr(content[i]).isdigit()]

@@ -7,48 +7,48 @@ from typing import TYPE_CHECKING, Any
 from dynaq._core import backend as backend
 
 if TYPE_CHECKING:
+    from dynaq._files import FilePath
     from dynaq.finance import options as options
-    from dynaq.finance.compare import compare as compare
     from dynaq.finance.forecast import ForecastStrategy as ForecastStrategy
     from dynaq.finance.portfolio import optimize_portfolio as optimize_portfolio
     from dynaq.market import features as features
     from dynaq.market import simulate as simulate
-    from dynaq.market.backtest import backtest as backtest
     from dynaq.market.costs import Costs as Costs
     from dynaq.market.prices import PriceWarning as PriceWarning
     from dynaq.market.prices import read_closes as read_closes
     from dynaq.market.prices import read_prices as read_prices
-    from dynaq.market.result import Result as Result
     from dynaq.market.sample import sample_prices as sample_prices
+    from dynaq.research.backtest import backtest as backtest
+    from dynaq.research.compare import compare as compare
+    from dynaq.research.result import Result as Result
+    from dynaq.research.sweep import sweep as sweep
+    from dynaq.research.walkforward import WalkForward as WalkForward
+    from dynaq.research.walkforward import walk_forward as walk_forward
     from dynaq.rl.learner import QLearner as QLearner
     from dynaq.rl.mdp import MDP as MDP
     from dynaq.rl.schedules import Geometric as Geometric
     from dynaq.rl.schedules import Harmonic as Harmonic
     from dynaq.rl.solvers import evaluate as evaluate
     from dynaq.rl.solvers import solve as solve
-    from dynaq.storage import FilePath
+    from dynaq.serving.trader import Trader as Trader
     from dynaq.tasks.execution import Execution as Execution
     from dynaq.tasks.mean_reversion import MeanReversion as MeanReversion
     from dynaq.trading.env import TradingEnv as TradingEnv
     from dynaq.trading.strategy import Strategy as Strategy
-    from dynaq.trading.sweep import sweep as sweep
-    from dynaq.trading.trader import Trader as Trader
-    from dynaq.trading.walkforward import WalkForward as WalkForward
-    from dynaq.trading.walkforward import walk_forward as walk_forward
 
 __version__ = "0.1.0"
 
 # Each name loads its module on first use, so that a host that only learns never loads pandas.
 _HOMES = {
-    "finance.compare": ["compare"],
+    "research.compare": ["compare"],
     "finance.forecast": ["ForecastStrategy"],
     "finance.options": ["options"],
     "finance.portfolio": ["optimize_portfolio"],
-    "market.backtest": ["backtest"],
+    "research.backtest": ["backtest"],
     "market.costs": ["Costs"],
     "market.features": ["features"],
     "market.prices": ["PriceWarning", "read_closes", "read_prices"],
-    "market.result": ["Result"],
+    "research.result": ["Result"],
     "market.sample": ["sample_prices"],
     "market.simulate": ["simulate"],
     "rl.learner": ["QLearner"],
@@ -57,9 +57,9 @@ _HOMES = {
     "rl.solvers": ["evaluate", "solve"],
     "trading.env": ["TradingEnv"],
     "trading.strategy": ["Strategy"],
-    "trading.sweep": ["sweep"],
-    "trading.trader": ["Trader"],
-    "trading.walkforward": ["WalkForward", "walk_forward"],
+    "research.sweep": ["sweep"],
+    "serving.trader": ["Trader"],
+    "research.walkforward": ["WalkForward", "walk_forward"],
     "tasks.execution": ["Execution"],
     "tasks.mean_reversion": ["MeanReversion"],
 }

@@ -9,12 +9,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO, ClassVar, NamedTuple, Self, TypeAlias
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-FilePath: TypeAlias = str | os.PathLike[str]
+from dynaq._files import FilePath, replacing
 
 FORMAT_VERSION = 1
 MAX_FILE_BYTES = 8 * 2**30
@@ -61,25 +61,6 @@ class Storable(ABC):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self._restore, (self._state(),)
-
-
-@contextmanager
-def replacing(path: FilePath) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` only once it is whole and on disk."""
-    target = Path(path).expanduser().resolve()
-    draft = target.with_name(f".dynaq-{os.urandom(6).hex()}.tmp")
-    try:
-        with draft.open("xb") as file:
-            if target.exists():
-                draft.chmod(target.stat().st_mode)
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def write(path: FilePath, kind: str, state: State) -> None:

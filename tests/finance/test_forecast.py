@@ -30,13 +30,13 @@ def targets_for(forecasts, **terms):
     return strategy.targets(later).tolist()
 
 
-def test_it_trades_only_when_the_forecast_pays_for_its_costs(backend):
+def test_it_trades_only_when_the_forecast_pays_for_its_costs():
     bps = np.array([9, 11, 0, -9, np.nan, -11, 9, 11])
     assert targets_for(bps / 1e4, costs=dq.Costs(10)) == [0, 1, 1, 1, 1, -1, -1, 1]
     assert targets_for(bps / 1e4, costs=dq.Costs(10), positions=(0, 1)) == [0, 1, 1, 1, 1, 0, 0, 1]
 
 
-def test_impact_sets_the_size_and_flat_may_be_barred(backend):
+def test_impact_sets_the_size_and_flat_may_be_barred():
     # n units gain 0.6 n - 0.1 n^2, which is highest at 3.
     terms = {"sizing": "units", "positions": range(-5, 6), "costs": dq.Costs(0, impact=0.1)}
     assert targets_for([0.6, 0.0], **terms) == [3, 3]

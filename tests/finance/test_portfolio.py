@@ -33,7 +33,7 @@ def test_it_is_bought_once_and_gaps_keep_the_last_close():
     assert held.stats["max_drawdown"] == pytest.approx(-75 / 175)
 
 
-def test_it_agrees_with_the_ledger(backend):
+def test_it_agrees_with_the_ledger():
     closes, weights = closes_of(), np.array([0.5, 0.2, 0.3])
     units = closes * 0 + weights * 100_000 / closes.iloc[0]
     ledger = dq.backtest(closes, units, dq.Costs(0), fill="close", sizing="units")

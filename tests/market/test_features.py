@@ -39,7 +39,7 @@ IN_PANDAS = [
 
 
 @pytest.mark.parametrize(("indicator", "in_pandas"), IN_PANDAS)
-def test_indicators_match_pandas(backend, indicator, in_pandas):
+def test_indicators_match_pandas(indicator, in_pandas):
     np.testing.assert_allclose(indicator(CLOSES), in_pandas(CLOSES), rtol=1e-8, atol=1e-11)
 
 
@@ -49,13 +49,13 @@ def test_indicators_have_the_same_bits_on_both_backends(closes, case):
     np.testing.assert_array_equal(compiled, python)
 
 
-def test_a_window_forgets_huge_prices_that_have_left_it(backend):
+def test_a_window_forgets_huge_prices_that_have_left_it():
     closes = daily([1e12] * 30 + list(CLOSES[:100]))
     expected = CLOSES[:100].diff().rolling(10).std()[-50:]
     np.testing.assert_allclose(features.volatility(10, False)(closes)[-50:], expected, rtol=1e-9)
 
 
-def test_constant_prices_give_neutral_values(backend):
+def test_constant_prices_give_neutral_values():
     closes = daily([0.1] * 60)
     assert features.bollinger()(closes).iloc[-1] == 0
     assert features.rsi()(closes).iloc[-1] == 50
@@ -91,7 +91,7 @@ def test_features_are_given_in_many_ways():
         dq.Strategy(["rsi(14)", features.rsi()])
 
 
-def test_edges_share_values_evenly(backend):
+def test_edges_share_values_evenly():
     values = np.random.default_rng(0).normal(size=1000)
     bins = market_states([values], [quantile_edges(values, 10)])
     assert (bins == pd.qcut(values, 10, labels=False)).all()
@@ -103,6 +103,6 @@ def test_a_rare_flag_has_its_own_bin(rare):
 
 
 @given(st.lists(st.integers(-5, 5), unique=True), st.lists(st.integers(-6, 6), min_size=1))
-def test_a_bin_counts_the_edges_below_a_value(backend, edges, values):
+def test_a_bin_counts_the_edges_below_a_value(edges, values):
     states = market_states([np.array(values, float)], [np.array(sorted(edges), float)])
     assert states.tolist() == [sum(edge < value for edge in edges) for value in values]

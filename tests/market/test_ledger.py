@@ -8,7 +8,6 @@ import dynaq as dq
 from support import daily, on_both_backends
 
 FREE = dq.Costs(bps=0)
-pytestmark = pytest.mark.usefixtures("backend")
 
 
 def run(closes, targets, costs=FREE, fill="close", sizing="units", opens=None, cash=1000):

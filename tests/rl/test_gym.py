@@ -28,7 +28,7 @@ def mean_return(env, learner, episodes):
 
 
 @pytest.mark.parametrize("in_core", [False, True])
-def test_frozen_lake(compiled, in_core):
+def test_frozen_lake(in_core):
     env, learner = make("FrozenLake"), dq.QLearner(16, 4, gamma=0.99, seed=0)
     if in_core:
         learner.train(to_mdp(env), 2_000_000, max_episode_steps=100)
@@ -38,7 +38,7 @@ def test_frozen_lake(compiled, in_core):
 
 
 @pytest.mark.parametrize("in_core", [False, True])
-def test_taxi(compiled, in_core):
+def test_taxi(in_core):
     env = make("Taxi")
     learner = dq.QLearner(*table_shape(env), epsilon=0.1, planning_steps=10, seed=0)
     learner.train(to_mdp(env) if in_core else env, 50_000)
@@ -48,7 +48,7 @@ def test_taxi(compiled, in_core):
 
 
 @pytest.mark.parametrize("in_core", [False, True])
-def test_cliff_walking(backend, in_core):
+def test_cliff_walking(in_core):
     env = make("CliffWalking", max_episode_steps=500)
     learner = dq.QLearner(48, 4, gamma=1, alpha=1.0, epsilon=0.1, seed=0)
     assert learner.train(to_mdp(env) if in_core else env, episodes=150).episodes == 150
@@ -63,7 +63,7 @@ def test_toy_text_mdps_have_the_known_values(name, value):
     assert mdp.start @ dq.solve(mdp, gamma=1, horizon=2_000).values[0] == pytest.approx(value)
 
 
-def test_the_learners_seed_fixes_the_environment(backend):
+def test_the_learners_seed_fixes_the_environment():
     def run(seed):
         learner = dq.QLearner(*table_shape(gymnasium.make("Blackjack-v1")), seed=seed)
         return learner.train(gymnasium.make("Blackjack-v1"), 300).returns.tolist(), bits(learner)
@@ -90,7 +90,7 @@ class OneStep(gymnasium.Env):
 
 
 @pytest.mark.parametrize(("terminates", "value"), [(True, 1), (False, 10)])
-def test_starts_tuples_masks_and_endings(backend, terminates, value):
+def test_starts_tuples_masks_and_endings(terminates, value):
     learner = dq.QLearner(6, 4, gamma=0.9, alpha=1.0, epsilon=1.0)
     learner.q[5] = 10
     assert learner.train(OneStep(terminates), episodes=20).lengths.tolist() == [1] * 20

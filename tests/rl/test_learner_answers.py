@@ -9,8 +9,6 @@ from dynaq.rl import grids
 from dynaq.rl.grids import GridWorld
 from learners import random_mdp
 
-pytestmark = pytest.mark.usefixtures("compiled")
-
 
 def error(learner, mdp):
     exact = dq.solve(mdp, learner.gamma).q

@@ -22,7 +22,7 @@ def mdp():
 
 @pytest.mark.parametrize("variant", VARIANTS)
 @pytest.mark.parametrize("resumed_on", BACKENDS)
-def test_a_resumed_run_has_the_bits_of_an_unbroken_one(backend, resumed_on, variant, tmp_path):
+def test_a_resumed_run_has_the_bits_of_an_unbroken_one(resumed_on, variant, tmp_path):
     unbroken = dq.QLearner(9, 3, alpha=ALPHA, **VARIANTS[variant])
     exercise(unbroken, mdp(), seed=1)
     unbroken.save(tmp_path / "learner.dynaq")
@@ -36,7 +36,7 @@ def test_a_resumed_run_has_the_bits_of_an_unbroken_one(backend, resumed_on, vari
 @pytest.mark.parametrize(
     "clone", [copy.copy, copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))]
 )
-def test_copies_are_equal_and_independent(backend, clone):
+def test_copies_are_equal_and_independent(clone):
     learner = dq.QLearner(3, 2, planning_steps=2, allowed=[[1, 0], [1, 1], [0, 1]])
     assert bits(clone(learner)) == bits(learner)
     learner.train(random_mdp(3, 2), 50)
@@ -47,7 +47,7 @@ def test_copies_are_equal_and_independent(backend, clone):
     assert bits(learner) == bits(twin)
 
 
-def test_the_version_1_file_opens_and_resumes(backend):
+def test_the_version_1_file_opens_and_resumes():
     transitions = [[[0.5, 0.25, 0.25], [0, 0.5, 0.5]], [[0.25, 0.75, 0], [0.5, 0, 0.5]]] * 2
     task = dq.MDP(transitions[:3], [[1, 0], [0, 2], [-1, 1]])
     unbroken = dq.QLearner(3, 2, 0.9, ALPHA, dq.Harmonic(50, 50), planning_steps=4, seed=7)

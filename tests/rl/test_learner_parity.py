@@ -62,7 +62,7 @@ def test_backends_agree_on_tables_large_enough_to_prefetch(rule):
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
-def test_chunks_make_no_difference(backend, variant):
+def test_chunks_make_no_difference(variant):
     mdp = random_mdp(12, 3, episodic=True, masked=True)
     whole, pieces = (dq.QLearner(12, 3, seed=5, **VARIANTS[variant]) for _ in range(2))
     returns = whole.train(mdp, 700).returns
@@ -109,11 +109,11 @@ REFERENCE = {
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
-def test_a_seed_gives_the_stored_stream(backend, variant):
+def test_a_seed_gives_the_stored_stream(variant):
     assert reference_run(variant) == REFERENCE[variant]
 
 
-def test_hash_seeds_make_no_difference_and_only_numpy_loads(backend):
+def test_hash_seeds_make_no_difference_and_only_numpy_loads():
     script = """
 import sys, dynaq as dq
 learner = dq.QLearner(3, 2, planning_steps=4, prioritized=True, seed=1)
@@ -128,7 +128,7 @@ print(learner.q.tobytes().hex())
     assert first == second
 
 
-def test_an_unseeded_learner_tells_its_seed(backend):
+def test_an_unseeded_learner_tells_its_seed():
     mdp, first = random_mdp(5, 2), dq.QLearner(5, 2)
     again, other = dq.QLearner(5, 2, seed=first.seed), dq.QLearner(5, 2)
     for learner in first, again, other:

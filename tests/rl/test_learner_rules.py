@@ -11,7 +11,6 @@ from scipy.stats import chisquare
 import dynaq as dq
 from learners import bits, random_mdp
 
-pytestmark = pytest.mark.usefixtures("backend")
 TABLE = [[0.0, 0.0, 0.0], [10.0, 4.0, 1.0]]
 
 
@@ -238,7 +237,7 @@ def test_any_kind_of_number_will_do():
     assert bits(plain) == bits(mixed)
 
 
-def test_a_well_formed_log_is_not_copied(compiled):
+def test_a_well_formed_log_is_not_copied():
     zeros, rewards = np.zeros(1_000_000, np.int64), np.ones(1_000_000)
     for learner in dq.QLearner(2, 2), dq.QLearner(2, 2, keep_model=True):
         tracemalloc.start()

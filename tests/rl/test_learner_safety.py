@@ -14,8 +14,6 @@ from dynaq.rl import history
 from dynaq.rl.grids import GridWorld
 from learners import VARIANTS, bits, random_mdp
 
-pytestmark = pytest.mark.usefixtures("backend")
-
 
 @pytest.mark.parametrize(
     ("options", "message"),

@@ -62,7 +62,7 @@ def action_values(mdp, values, gamma):
 
 @pytest.mark.parametrize("method", METHODS)
 @given(seed=seeds, gamma=st.sampled_from([0, 0.5, 0.95]), tol=st.sampled_from([1, 1e-3, 1e-9]))
-def test_bound_holds_against_the_best_of_all_policies(backend, method, seed, gamma, tol):
+def test_bound_holds_against_the_best_of_all_policies(method, seed, gamma, tol):
     mdp = random_mdp(seed, n_states=5, n_actions=2, width=1 + seed % 3, rules=seed % 2)
     policies = np.array(list(itertools.product(range(2), repeat=5)))
     if mdp.allowed is not None:
@@ -80,7 +80,7 @@ def test_bound_holds_against_the_best_of_all_policies(backend, method, seed, gam
 
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("shape", [{}, {"reach": 3}, {"width": 1}, {"rules": True, "reach": 2}])
-def test_gamma_near_one_matches_a_linear_solve(compiled, method, shape):
+def test_gamma_near_one_matches_a_linear_solve(method, shape):
     mdp = random_mdp(1, 300, **shape)
     best = solve(mdp, 0.999, method=method)
     truth = linear_solve(mdp, best.policy, 0.999)
@@ -89,7 +89,7 @@ def test_gamma_near_one_matches_a_linear_solve(compiled, method, shape):
 
 
 @given(seeds, st.sampled_from([(0.999, 1e5), (0.99999, 100), (0.9999999, 0.1)]))
-def test_bound_counts_rounding_against_exact_fractions(backend, seed, case):
+def test_bound_counts_rounding_against_exact_fractions(seed, case):
     gamma, scale = case
     rng = np.random.default_rng(seed)
     mdp = MDP(rng.dirichlet([1, 1], (2, 1)), scale * rng.random((2, 1)))
@@ -102,7 +102,7 @@ def test_bound_counts_rounding_against_exact_fractions(backend, seed, case):
 
 
 @pytest.mark.parametrize("strides", [[1], [1, 2]])
-def test_long_cycles_that_defeat_plain_krylov_steps(compiled, strides):
+def test_long_cycles_that_defeat_plain_krylov_steps(strides):
     size = 3000
     successors = (np.arange(size)[:, None, None] + strides) % size
     rewards = np.random.default_rng(0).normal(size=(size, 1))
@@ -112,7 +112,7 @@ def test_long_cycles_that_defeat_plain_krylov_steps(compiled, strides):
 
 
 @given(seeds, st.floats(0, 1))
-def test_the_bellman_operator_is_a_contraction(backend, seed, gamma):
+def test_the_bellman_operator_is_a_contraction(seed, gamma):
     table = Table.of(random_mdp(seed, rules=True))
     u, v = np.random.default_rng(seed).normal(size=(2, 12))
     tu, tv = (q[table.best_rows(q)] for q in (table.backup(u, gamma), table.backup(v, gamma)))
@@ -132,19 +132,19 @@ def test_backends_give_the_same_bits(seed, method, case):
     assert (ours.policy.tolist(), ours.error_bound) == (twins.policy.tolist(), twins.error_bound)
 
 
-def test_a_huge_penalty_does_not_spoil_the_bound(backend):
+def test_a_huge_penalty_does_not_spoil_the_bound():
     best = solve(deterministic([[0, 0]], [[-1e300, 1e4]]), 0.9999)
     assert best.values[0] == pytest.approx(1e4 / (1 - 0.9999), abs=1e-6)
 
 
-def test_a_terminal_state_that_allows_nothing_is_worth_zero(backend):
+def test_a_terminal_state_that_allows_nothing_is_worth_zero():
     rules = {"terminal": [False, True], "allowed": [[False, True], [False, False]]}
     for gamma in (0.9, 1):
         best = solve(deterministic([[1, 1], [1, 1]], [[9, -2], [9, 9]], **rules), gamma)
         np.testing.assert_allclose(best.q, [[-np.inf, -2], [0, 0]], atol=1e-6)
 
 
-def test_missing_tol_is_an_error(backend, monkeypatch):
+def test_missing_tol_is_an_error(monkeypatch):
     mdp = random_mdp(0, reach=1)
     with pytest.raises(ValueError, match=r"only to within .* larger tol"):
         solve(mdp, 0.99, tol=1e-18)
@@ -165,7 +165,7 @@ def test_bad_settings_are_named(setting):
         solve(random_mdp(0), **setting)
 
 
-def test_solving_loads_only_numpy(backend):
+def test_solving_loads_only_numpy():
     script = """
 import sys, numpy as np, dynaq as dq
 ring = sum(np.roll(np.eye(200), step, axis=1) for step in (-1, 0, 1)) / 3
@@ -281,7 +281,7 @@ class TestEvaluate:
             evaluate(deterministic([[0, 0]], [[1, 5]], allowed=[[True, False]]), policy)
 
 
-def test_a_policy_that_changes_with_time_can_be_evaluated(backend):
+def test_a_policy_that_changes_with_time_can_be_evaluated():
     mdp = MDP([[[0.8, 0.2], [1, 0]], [[0, 1], [1, 0]]], [[10, -5], [4, -5]])
     best = solve(mdp, gamma=1, horizon=10)
     assert len(np.unique(best.policy, axis=0)) == 2

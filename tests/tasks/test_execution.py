@@ -85,13 +85,13 @@ def test_the_optimum_is_the_best_of_all_schedules(task):
     assert task.solve().schedule().objective == pytest.approx(best, rel=1e-12)
 
 
-def test_the_example_is_learned_exactly(backend):
+def test_the_example_is_learned_exactly():
     learned, exact = EXAMPLE.fit(seed=0).schedule(), EXAMPLE.solve().schedule()
     assert learned.objective == pytest.approx(exact.objective, rel=1e-12)
 
 
 @given(orders(most_lots=900))
-def test_learned_schedules_are_feasible_and_within_half_a_percent(compiled, task):
+def test_learned_schedules_are_feasible_and_within_half_a_percent(task):
     learned, exact = task.fit().schedule(), task.solve().schedule()
     for schedule in (learned, exact, task.twap()):
         assert_feasible(task, schedule.trades)
@@ -99,19 +99,19 @@ def test_learned_schedules_are_feasible_and_within_half_a_percent(compiled, task
 
 
 @pytest.mark.parametrize("risk_aversion", [0, 1e-8, 1e-6, 1e-4, 1e-2])
-def test_a_million_lots_come_within_half_a_percent_of_the_closed_form(compiled, risk_aversion):
+def test_a_million_lots_come_within_half_a_percent_of_the_closed_form(risk_aversion):
     task = replace(EXAMPLE, lot=1, risk_aversion=risk_aversion)
     assert task.fit().schedule().objective <= 1.005 * task.almgren_chriss().objective
 
 
-def test_slices_smaller_than_a_share(backend):
+def test_slices_smaller_than_a_share():
     task = Execution(2, 5, temporary_impact=0.1)
     for schedule in (task.twap(), task.fit().schedule()):
         assert sorted(schedule.trades) == [0, 0, 0, 1, 1]
 
 
 @given(orders(), st.data())
-def test_any_partial_fill_still_finishes_on_time_within_the_cap(compiled, task, data):
+def test_any_partial_fill_still_finishes_on_time_within_the_cap(task, data):
     policy, first = task.fit(), data.draw(st.integers(0, task.periods - 1))
     left = data.draw(st.integers(0, min(task.shares, (task.periods - first) * task.cap)))
     in_lots, trades = task.can_finish(left, task.periods - first), []
@@ -123,7 +123,7 @@ def test_any_partial_fill_still_finishes_on_time_within_the_cap(compiled, task, 
     assert not in_lots or np.count_nonzero(np.array(trades) % task.lot) <= 1
 
 
-def test_after_a_missed_fill_the_policy_is_the_optimum_of_what_is_left(compiled):
+def test_after_a_missed_fill_the_policy_is_the_optimum_of_what_is_left():
     rest = replace(EXAMPLE, shares=730_000, periods=20)
     assert EXAMPLE.fit().trade(40, 730_000) == rest.solve().schedule().trades[0]
 
@@ -133,7 +133,7 @@ def test_after_a_missed_fill_the_policy_is_the_optimum_of_what_is_left(compiled)
     [{"half_life": 5}, {"half_life": 40, "side": "buy", "risk_aversion": 1e-8},
      {"half_life": 2, "max_trade": 30_000}],
 )  # fmt: skip
-def test_a_reverting_price_yields_nine_tenths_of_the_best_gain(compiled, change):
+def test_a_reverting_price_yields_nine_tenths_of_the_best_gain(change):
     task = replace(EXAMPLE, **change)
     fixed = replace(task, half_life=None).solve().schedule().objective
     learned, exact = (task.evaluate(policy, 4000) for policy in (task.fit(seed=1), task.solve()))
@@ -142,14 +142,14 @@ def test_a_reverting_price_yields_nine_tenths_of_the_best_gain(compiled, change)
 
 
 @pytest.mark.parametrize(("side", "sign"), [("sell", 1), ("buy", -1)])
-def test_the_middle_of_three_periods_has_a_closed_form(compiled, side, sign):
+def test_the_middle_of_three_periods_has_a_closed_form(side, sign):
     # n now and x - n last cost eta (n^2 + (x - n)^2), and waiting loses half the gap on x - n.
     task = Execution(120, 3, 1, 1.0, temporary_impact=0.01, side=side, half_life=1)
     for policy, gap in itertools.product((task.solve(), task.fit()), (-2.0, 0.0, 1.2)):
         assert policy.trade(1, 100, gap) == pytest.approx(50 + sign * 0.5 * gap / 0.04, abs=1)
 
 
-def test_evaluate_agrees_with_cash_counted_trade_by_trade(compiled):
+def test_evaluate_agrees_with_cash_counted_trade_by_trade():
     policy, prices = SMALL.fit(), SMALL.simulate(100_000, seed=5)[:, :-1]
     trades = policy.follow(prices)
     pushed = SMALL.permanent_impact * (trades.cumsum(axis=1) - trades)
@@ -196,7 +196,7 @@ def test_impossible_orders_are_refused(change, message):
         replace(EXAMPLE, **change)
 
 
-def test_bad_calls_are_refused(compiled):
+def test_bad_calls_are_refused():
     policy = replace(EXAMPLE, max_trade=20_000).fit()
     calls = {
         "period must be at most 59": lambda: policy.trade(60, 0),
@@ -215,6 +215,6 @@ def test_bad_calls_are_refused(compiled):
 
 
 @pytest.mark.parametrize(("lots", "periods"), [(660, 60), (654, 60), (1320, 120)])
-def test_an_even_pace_just_past_a_whole_block_is_learned(compiled, lots, periods):
+def test_an_even_pace_just_past_a_whole_block_is_learned(lots, periods):
     task = Execution(lots * 1000, periods, 1000, temporary_impact=2.5e-6)
     assert task.fit().schedule().objective <= 1.005 * task.twap().objective

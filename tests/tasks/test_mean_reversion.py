@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from dynaq import evaluate, solve
 from dynaq.cli import example_mean_reversion
-from dynaq.market.backtest import backtest
 from dynaq.market.costs import Costs
+from dynaq.research.backtest import backtest
 from dynaq.tasks.autoregression import Autoregression
 from dynaq.tasks.mean_reversion import MeanReversion
 from dynaq.tasks.reversion_learning import PriceModel, plan, simulator
@@ -36,16 +36,16 @@ def test_ritters_reward_by_hand():
     assert RITTER.quotes(np.array([0.01, 1.0])) == pytest.approx([50.5, 100])
 
 
-def test_the_optimum_of_ritters_task(compiled):
+def test_the_optimum_of_ritters_task():
     assert RITTER.evaluate(RITTER.solve(), 1_000_000)["sharpe"] == pytest.approx(3.74, abs=0.05)
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_five_thousand_bars_reach_a_sharpe_ratio_of_three_and_a_half(backend, seed):
+def test_five_thousand_bars_reach_a_sharpe_ratio_of_three_and_a_half(seed):
     assert RITTER.evaluate(RITTER.fit(seed=seed, samples=5000), 300_000)["sharpe"] >= 3.5
 
 
-def test_without_costs_the_policy_is_the_myopic_closed_form(compiled):
+def test_without_costs_the_policy_is_the_myopic_closed_form():
     task = MeanReversion(50, 1, 1.0, 10, 20, Costs(bps=0), risk_aversion=0.05)
     policy = task.solve()
     for price in (46, 49.2, 50, 50.4, 53):
@@ -54,7 +54,7 @@ def test_without_costs_the_policy_is_the_myopic_closed_form(compiled):
 
 
 @pytest.mark.parametrize("task", [SMALL, FINITE])
-def test_planning_matches_solving_the_whole_simulator(backend, task):
+def test_planning_matches_solving_the_whole_simulator(task):
     model = PriceModel.of_process(task, 15, deviations=3)
     mdp, table = simulator(task, model), plan(task, model).table
     actions = np.append((table.reshape(-1, 1) == task.trades).argmax(axis=1), 0)
@@ -64,14 +64,14 @@ def test_planning_matches_solving_the_whole_simulator(backend, task):
 
 @pytest.mark.parametrize("task", [SMALL, FINITE])
 @pytest.mark.parametrize(("learner", "samples"), [("q", 3e6), ("dyna-q", 1e6), ("dyna", 2e4)])
-def test_every_learner_nears_the_optimum(compiled, task, learner, samples):
+def test_every_learner_nears_the_optimum(task, learner, samples):
     learned, best = task.fit(learner, samples=samples, bins=20), task.solve()
     rewards = [task.evaluate(policy, 60_000)["reward"] for policy in (learned, best)]
     assert 0.9 < rewards[0] / rewards[1] < 1.02
 
 
 @pytest.mark.parametrize("tick", [0.3, 2])
-def test_no_learner_beats_the_exact_policy_on_a_coarse_tick(compiled, tick):
+def test_no_learner_beats_the_exact_policy_on_a_coarse_tick(tick):
     task = replace(SMALL, tick=tick)
     learned, best = (task.evaluate(each, 100_000)["reward"] for each in (task.fit(), task.solve()))
     assert 0.97 < learned / best < 1.01
@@ -97,7 +97,7 @@ def test_a_seed_gives_the_same_policy_on_both_backends(learner):
 
 
 @given(st.integers(1, 4), st.integers(1, 9), st.sampled_from(["dyna", "q"]), st.integers(0, 99))
-def test_limits_hold_at_any_price(compiled, max_position, max_trade, learner, seed):
+def test_limits_hold_at_any_price(max_position, max_trade, learner, seed):
     task = replace(SMALL, mean=0, max_position=max_position, max_trade=max_trade)
     policy = task.fit(learner, seed, samples=200, bins=6)
     for price in (-1e9, -1, 0.3, 1e9):
@@ -172,7 +172,7 @@ def test_bad_input_is_refused():
             call()
 
 
-def test_the_example_draws_its_pictures(compiled, tmp_path, capsys):
+def test_the_example_draws_its_pictures(tmp_path, capsys):
     example_mean_reversion.run(tmp_path, seed=0)
     assert "All-action Dyna" in capsys.readouterr().out
     assert [path.read_bytes()[1:4] for path in tmp_path.iterdir()] == [b"PNG"] * 3

@@ -16,8 +16,6 @@ from dynaq.tasks.windows import Windows
 
 TASK = Execution(1000, 10, lot=20, volatility=0.1, temporary_impact=2e-4, half_spread=0.01)
 
-pytestmark = pytest.mark.usefixtures("compiled")
-
 
 def minute_bars(closes):
     return pd.DataFrame({"close": closes}, pd.date_range("2024", periods=len(closes), freq="min"))

@@ -20,7 +20,7 @@ def copies(policy, folder):
     return load(folder / "policy.dynaq"), pickle.loads(pickle.dumps(policy)), copy.deepcopy(policy)
 
 
-def test_an_execution_policy_survives_files_and_pickles(backend, tmp_path):
+def test_an_execution_policy_survives_files_and_pickles(tmp_path):
     task = Execution(1050, 5, 100, 0.5, 1e-3, side="buy", max_trade=400, half_life=2)
     policy, paths = task.fit(), task.simulate(50)[:, :-1]
     for twin in copies(policy, tmp_path):
@@ -28,7 +28,7 @@ def test_an_execution_policy_survives_files_and_pickles(backend, tmp_path):
         np.testing.assert_array_equal(twin.follow(paths), policy.follow(paths))
 
 
-def test_a_mean_reversion_policy_survives_files_and_pickles(backend, tmp_path):
+def test_a_mean_reversion_policy_survives_files_and_pickles(tmp_path):
     task = MeanReversion(lot=10, horizon=4, closing_penalty=1)
     policy = task.fit(samples=2000)
     for twin in copies(policy, tmp_path):

@@ -25,7 +25,7 @@ def unseen_sharpe(strategy, bars, train=2500):
 
 @pytest.mark.parametrize("learner", ["dyna", "q"])
 @pytest.mark.parametrize(("fill", "lag"), [("close", 0), ("next", 1)])
-def test_a_planted_sign_is_learned_with_the_ledgers_timing(backend, learner, fill, lag):
+def test_a_planted_sign_is_learned_with_the_ledgers_timing(learner, fill, lag):
     bars = simulate.random_walk(500)
     bars["sign"] = np.sign(bars["close"].diff().shift(-1 - lag)).fillna(1)
     strategy = dq.Strategy(["sign"], costs=FREE, fill=fill, learner=learner).fit(bars[:250])
@@ -53,7 +53,7 @@ def test_a_swing_smaller_than_its_costs_is_left_alone():
     assert not dq.Strategy(costs=dq.Costs(10), fill="close").fit(closes).targets(closes).any()
 
 
-def test_planning_matches_a_closed_form(backend):
+def test_planning_matches_a_closed_form():
     # One state that pays 1 a bar when long; any change costs 3.
     rewards = (np.array([0.0, 1.0]) - 3 * (1 - np.eye(2)))[None]
     transitions, after = count_transitions(np.zeros(9, int), 1), np.array([[0, 1], [0, 1]])
@@ -117,7 +117,7 @@ def test_a_short_with_nothing_to_gain_is_closed():
     assert strategy.policy.table()["from -1"].tolist() == [0]
 
 
-def test_spreads_through_zero_are_traded_in_units(backend):
+def test_spreads_through_zero_are_traded_in_units():
     spread = REVERTING["close"] - 100
     strategy = dq.Strategy(sizing="units").fit(spread[:1000])
     assert dq.backtest(spread, strategy.targets(spread), sizing="units").stats["sharpe"] > 1.5
@@ -139,7 +139,7 @@ def test_flat_is_never_chosen_unless_it_is_a_position(learner):
     assert set(targets[20:]) == {-1, 1}
 
 
-def test_an_unseen_state_keeps_the_position(backend):
+def test_an_unseen_state_keeps_the_position():
     bars = simulate.random_walk(300).assign(a=np.arange(300) % 2, b=np.arange(300) % 2)
     trader = dq.Strategy(["a", "b"], learner="q").fit(bars).trader()
     for position in (-1, 0, 1):

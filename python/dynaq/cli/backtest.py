@@ -10,7 +10,7 @@ from dynaq.cli import output, prices
 from dynaq.cli import strategy as options
 
 if TYPE_CHECKING:
-    from dynaq.trading.walkforward import WalkForward
+    from dynaq.research.walkforward import WalkForward
 
 
 def _out(suffix: str, explanation: str) -> Any:

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from dynaq._files import replacing
 from dynaq.cli import output
-from dynaq.storage import replacing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -13,8 +13,8 @@ from dynaq.cli import output, pictures, prices
 from dynaq.cli.strategy import AsJson, PriceFile
 
 if TYPE_CHECKING:
+    from dynaq.serving.trader import Decision
     from dynaq.trading.strategy import Strategy
-    from dynaq.trading.trader import Decision
 
 PolicyFile = Annotated[Path, typer.Argument(metavar="POLICY", help="A saved .dynaq file.")]
 _STATES_SHOWN = 64
@@ -105,7 +105,7 @@ def inspect(
 
 
 def _print_strategy(strategy: "Strategy") -> None:
-    from dynaq.market.summary import describe_terms
+    from dynaq.research.summary import describe_terms
 
     training, grid, table = strategy.training, strategy.policy.grid, strategy.policy.table()
     output.say(f"A strategy by the {strategy.learner!r} learner, with seed {strategy.seed}.")
@@ -139,8 +139,8 @@ def export(
     name: Annotated[str, typer.Option(help="The policy's name in C.")] = "policy",
 ) -> None:
     """Write a saved strategy as a C header for dynaq.h, or as JSON."""
-    from dynaq.storage import replacing
-    from dynaq.trading import export as forms
+    from dynaq._files import replacing
+    from dynaq.serving import export as forms
 
     output.check_destinations([out], sources=[policy])
     strategy = _load_strategy(policy)

@@ -8,13 +8,13 @@ import pandas as pd
 
 from dynaq import _core as core
 from dynaq._checks import Floats, one_of, positive_number, require_extra, whole_number
+from dynaq._threads import one_thread
 from dynaq.market.bars import as_bars
 from dynaq.market.costs import DEFAULT_COSTS, Costs
 from dynaq.market.stats import periods_per_year
 from dynaq.market.terms import Terms
 from dynaq.trading.base import DEFAULT_FEATURES, BaseStrategy, History
 from dynaq.trading.policy import best_positions
-from dynaq.trading.threads import one_thread
 
 _CELLS_AT_ONCE = 1 << 18
 _ROWS_AT_ONCE = 1 << 14

@@ -9,12 +9,12 @@ import pandas as pd
 from scipy.optimize import LinearConstraint, minimize
 
 from dynaq._checks import Floats, positive_number
+from dynaq._threads import one_thread
 from dynaq.market import stats
 from dynaq.market.bars import as_bars, as_times, listed, stamp
-from dynaq.market.result import Result
-from dynaq.market.summary import figures_table
 from dynaq.report.evidence import Evidence, Table, percent
-from dynaq.trading.threads import one_thread
+from dynaq.research.result import Result
+from dynaq.research.summary import figures_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

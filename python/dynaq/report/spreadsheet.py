@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from dynaq.storage import FilePath, replacing
+from dynaq._files import FilePath, replacing
 
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from dynaq._checks import Floats, Ints
 from dynaq.market.bars import as_bars, listed, name_key
-from dynaq.market.result import Quotes
+from dynaq.market.panel import Panel
 from dynaq.market.terms import Terms
 from dynaq.tasks.execution_policy import gap_to_average
 
@@ -30,7 +30,7 @@ class Windows(NamedTuple):
         span = max(periods, 2) if signal is None else None
         known = gap_to_average(bars["close"], span) if span else _given_signal(bars, signal)
         signals = known.shift().to_numpy(np.float64, na_value=np.nan)
-        fills = Quotes.of(bars, Terms(fill="next", sizing="units")).fills[:, 0]
+        fills = Panel.of(bars, Terms(fill="next", sizing="units")).fills[:, 0]
         usable = np.flatnonzero(np.isfinite(fills) & np.isfinite(signals))
         times = pd.DatetimeIndex(bars.index)
         firsts = _first_bars(times[usable], periods)

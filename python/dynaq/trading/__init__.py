@@ -1,1 +1,1 @@
-"""Strategies, their walk-forward tests and verdicts, and live serving."""
+"""Strategies: what they see of the bars, and how they learn from it."""

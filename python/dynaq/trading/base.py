@@ -16,7 +16,7 @@ from dynaq.market import features as indicators
 from dynaq.market.bars import as_bars, priced
 from dynaq.market.costs import Costs
 from dynaq.market.features import Feature, Input, as_features, feature_values
-from dynaq.market.result import Quotes
+from dynaq.market.panel import Panel
 from dynaq.market.stats import periods_per_year
 from dynaq.market.terms import Terms
 
@@ -58,8 +58,8 @@ class History:
         )
 
     @property
-    def quotes(self) -> Quotes:
-        return Quotes(self.times, self.closes[:, None], self.fills[:, None])
+    def panel(self) -> Panel:
+        return Panel(self.times, self.closes[:, None], self.fills[:, None])
 
     @cached_property
     def moves(self) -> Floats:
@@ -153,14 +153,14 @@ class BaseStrategy(ABC, Generic[Model]):
     def history(self, bars: "pd.DataFrame | pd.Series[Any]") -> History:
         """The bars that have a close, with their features."""
         bars = priced(as_bars(bars))
-        quotes = Quotes.of(bars, self.terms)
-        closes, fills = quotes.closes[:, 0].copy(), quotes.fills[:, 0].copy()
+        panel = Panel.of(bars, self.terms)
+        closes, fills = panel.closes[:, 0].copy(), panel.fills[:, 0].copy()
         columns = feature_values(self.features, bars)
         pairs = zip(self.features, columns, strict=True)
         shadowed = tuple(
             f.name for f, values in pairs if isinstance(f, Input) and f.shadows(bars, values)
         )
-        return History(quotes.times, closes, fills, columns, self.terms, shadowed)
+        return History(panel.times, closes, fills, columns, self.terms, shadowed)
 
     def fitted_to(self, history: History) -> Self:
         """A copy that has learned from `history`."""

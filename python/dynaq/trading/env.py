@@ -74,7 +74,7 @@ class TradingEnv(gymnasium.Env[Observation, Any]):
         self._targets = np.zeros((len(history), 1))
         terms = replace(history.terms, fill="next")
         self._ledger = Ledger(
-            history.times, history.quotes.closes, fills[:, None], self._targets, terms
+            history.times, history.panel.closes, fills[:, None], self._targets, terms
         )
         self._ledger.run(1)
         self._bar = 0

@@ -15,12 +15,12 @@ from dynaq.market.costs import DEFAULT_COSTS, Costs
 from dynaq.market.features import describe, from_description
 from dynaq.market.stats import periods_per_year
 from dynaq.market.terms import Terms
+from dynaq.serving.trader import Trader
 from dynaq.storage import State, Storable
 from dynaq.trading import dyna, textbook
 from dynaq.trading.base import DEFAULT_FEATURES, BaseStrategy, History
 from dynaq.trading.policy import Grid, Policy
 from dynaq.trading.settings import Settings
-from dynaq.trading.trader import Trader
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,9 @@ from numpy.typing import ArrayLike
 from dynaq._checks import Floats
 from dynaq.market.bars import as_bars, as_times, listed, private, stamp
 from dynaq.market.costs import DEFAULT_COSTS, Costs
-from dynaq.market.result import Quotes, Result
+from dynaq.market.panel import Panel
 from dynaq.market.terms import Terms
+from dynaq.research.result import Result
 
 
 def backtest(
@@ -31,21 +32,21 @@ def backtest(
     """
     terms = Terms(costs, fill, sizing, cash)
     if isinstance(targets, pd.DataFrame):
-        quotes = _quotes_of_symbols(bars, targets.columns, terms)
+        panel = _panel_of_closes(bars, targets.columns, terms)
     else:
-        quotes = Quotes.of(as_bars(bars), terms)
-    late = np.flatnonzero(np.isnan(quotes.closes[:1]).all(axis=0))
-    if len(unpriced := late[np.isnan(quotes.closes[:, late]).all(axis=0)]):
-        which = "" if quotes.symbols is None else f" of {listed(quotes.symbols[unpriced])}"
+        panel = Panel.of(as_bars(bars), terms)
+    late = np.flatnonzero(np.isnan(panel.closes[:1]).all(axis=0))
+    if len(unpriced := late[np.isnan(panel.closes[:, late]).all(axis=0)]):
+        which = "" if panel.symbols is None else f" of {listed(panel.symbols[unpriced])}"
         raise ValueError(f"there is no close{which} to trade at")
     targets = (
         private(targets) if isinstance(targets, pd.Series | pd.DataFrame) else copy.copy(targets)
     )
-    quotes = quotes._replace(viewed=(quotes.viewed, targets))
-    return Result(quotes, _checked_targets(targets, quotes), terms)
+    panel = panel._replace(viewed=(panel.viewed, targets))
+    return Result(panel, _checked_targets(targets, panel), terms)
 
 
-def _quotes_of_symbols(closes: Any, symbols: "pd.Index[Any]", terms: Terms) -> Quotes:
+def _panel_of_closes(closes: Any, symbols: "pd.Index[Any]", terms: Terms) -> Panel:
     if not isinstance(closes, pd.DataFrame):
         raise TypeError("with a DataFrame of targets, bars must be a DataFrame of closes")
     if symbols.has_duplicates or closes.columns.has_duplicates:
@@ -60,18 +61,18 @@ def _quotes_of_symbols(closes: Any, symbols: "pd.Index[Any]", terms: Terms) -> Q
     if np.isinf(prices).any():
         raise ValueError("a close is infinite: correct it, or make it NaN")
     terms.check_prices(prices, times)
-    return Quotes(times, prices, prices, symbols, closes)
+    return Panel(times, prices, prices, symbols, closes)
 
 
-def _checked_targets(targets: Any, quotes: Quotes) -> Floats:
-    times = quotes.times
+def _checked_targets(targets: Any, panel: Panel) -> Floats:
+    times = panel.times
     if isinstance(targets, pd.Series | pd.DataFrame) and not as_times(targets.index).equals(times):
         raise ValueError(
             "targets must have the same times as bars; "
             "targets.reindex(bars.index).ffill().fillna(0) fills the gaps"
         )
     wanted = _floats(targets, "targets")
-    if wanted.shape != (quotes.closes.shape if quotes.symbols is not None else (len(times),)):
+    if wanted.shape != (panel.closes.shape if panel.symbols is not None else (len(times),)):
         raise ValueError(f"{len(times):,} bars need one target each, not the shape {wanted.shape}")
     if not np.isfinite(wanted).all():
         bar = np.argwhere(~np.isfinite(wanted))[0][0]
@@ -79,7 +80,7 @@ def _checked_targets(targets: Any, quotes: Quotes) -> Floats:
             f"the target on {stamp(times[bar])} is NaN or infinite; "
             "targets.ffill().fillna(0) keeps the last position through gaps"
         )
-    return wanted.reshape(quotes.closes.shape)
+    return wanted.reshape(panel.closes.shape)
 
 
 def _floats(values: Any, name: str) -> Floats:

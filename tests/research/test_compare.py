@@ -10,7 +10,7 @@ from dynaq.finance.regressors import PRESETS
 BARS = dq.simulate.useful_feature(900, strength=0.004)
 
 
-def test_rows_agree_with_walk_forward(backend):
+def test_rows_agree_with_walk_forward():
     terms = {"features": ["x1", "x2"], "costs": dq.Costs(2), "positions": (0, 1)}
     comparison = dq.compare(BARS, ["dyna", "linear"], 300, 200, rolling=True, **terms)
     strategies = {"dyna": dq.Strategy(**terms), "linear": dq.ForecastStrategy(**terms)}

@@ -11,7 +11,7 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 import dynaq as dq
-from dynaq.trading.export import as_c_header, as_json
+from dynaq.serving.export import as_c_header, as_json
 from support import with_opens
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -72,7 +72,7 @@ def test_the_json_export_is_enough_to_serve_from():
 
 
 @pytest.mark.filterwarnings("ignore:Some trades remain open")
-def test_backtesting_py_fills_as_our_ledger_does(backend):
+def test_backtesting_py_fills_as_our_ledger_does():
     example = runpy.run_path(EXAMPLES / "backtesting_host.py")
     bars = example["made_up_bars"]()
     strategy, later = example["fitted_strategy"](bars[:1000]), bars[1000:]
@@ -92,13 +92,13 @@ def test_backtesting_py_fills_as_our_ledger_does(backend):
     np.testing.assert_allclose(host["_equity_curve"]["Equity"], ours.equity, rtol=1e-12)
 
 
-def test_a_learner_learns_inside_a_hosts_loop(backend):
+def test_a_learner_learns_inside_a_hosts_loop():
     example = runpy.run_path(EXAMPLES / "online_learner.py")
     policy = example["run"](10_000).policy()
     assert (policy[example["CHEAP"]], policy[example["DEAR"]]) == (example["LONG"], example["FLAT"])
 
 
-def test_the_trading_environment_passes_gymnasiums_checks(backend):
+def test_the_trading_environment_passes_gymnasiums_checks():
     env = dq.TradingEnv(BARS)
     check_env(env, skip_render_check=True)
     with pytest.raises(ValueError, match="action"):
@@ -106,7 +106,7 @@ def test_the_trading_environment_passes_gymnasiums_checks(backend):
 
 
 @pytest.mark.parametrize("fill", ["next", "close"])
-def test_the_environments_rewards_compound_to_the_backtest(backend, fill):
+def test_the_environments_rewards_compound_to_the_backtest(fill):
     bars = with_opens(BARS["close"][:200])
     env = dq.TradingEnv(bars, fill=fill)
     warm = bars[env.reset()[1]["time"] :]

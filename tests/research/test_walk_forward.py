@@ -4,13 +4,13 @@ import pytest
 
 import dynaq as dq
 from dynaq import simulate
-from dynaq.trading.verdict import timing_p_value
+from dynaq.research.verdict import timing_p_value
 from support import daily, with_opens
 
 BARS = with_opens(simulate.mean_reverting(1200, seed=2)["close"])
 
 
-def test_each_window_is_traded_by_a_fit_to_earlier_bars(backend):
+def test_each_window_is_traded_by_a_fit_to_earlier_bars():
     result = dq.walk_forward(dq.Strategy(), BARS, train=600, test=250)
     assert result.folds["test_bars"].tolist() == [250, 250, 100]
     expected, held = [], 0.0

@@ -13,7 +13,7 @@ from dynaq.market.terms import Terms
 from dynaq.report.evidence import Evidence, Table, money, percent
 
 if TYPE_CHECKING:
-    from dynaq.market.result import Result
+    from dynaq.research.result import Result
 
 _CHARGES = {
     "bps": "{:g} bps",

@@ -11,14 +11,14 @@ import pandas as pd
 
 from dynaq._checks import Floats, one_of, require_extra
 from dynaq.finance.forecast import ForecastStrategy
-from dynaq.market.result import Result
 from dynaq.report.evidence import Evidence, Table, percent
 from dynaq.report.progress import progress_bar
+from dynaq.research.result import Result
+from dynaq.research.sweep import judge_among
+from dynaq.research.verdict import timing_p_value
+from dynaq.research.walkforward import Window, windows
 from dynaq.trading.base import BaseStrategy, History
 from dynaq.trading.strategy import Strategy
-from dynaq.trading.sweep import judge_among
-from dynaq.trading.verdict import timing_p_value
-from dynaq.trading.walkforward import Window, windows
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -191,10 +191,10 @@ def _measure(
         targets.append(wanted)
         held = wanted[-1]
         expected, wanted = _query(fitted, past, 0.0)
-        sharpe = Result(past.quotes, wanted[:, None], past.terms).stats["sharpe"]
+        sharpe = Result(past.panel, wanted[:, None], past.terms).stats["sharpe"]
         in_sample.append((*_accuracy(expected, past.moves), sharpe))
     wanted = np.concatenate(targets)
-    result = Result(tested.quotes, wanted[:, None], tested.terms)
+    result = Result(tested.panel, wanted[:, None], tested.terms)
     inside = np.mean(in_sample, axis=0)
     outside = _accuracy(np.concatenate(forecasts), tested.moves)
     return {

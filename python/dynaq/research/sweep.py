@@ -17,11 +17,11 @@ from dynaq._checks import attempt, one_of, whole_number
 from dynaq.market.costs import DEFAULT_COSTS, as_costs
 from dynaq.market.prices.markets import read_markets
 from dynaq.report.progress import progress_bar
+from dynaq.research.parallel import Job, Runner, runner
+from dynaq.research.verdict import judge
+from dynaq.research.walkforward import walk_forward
 from dynaq.trading.base import BaseStrategy
-from dynaq.trading.parallel import Job, Runner, runner
 from dynaq.trading.strategy import Strategy
-from dynaq.trading.verdict import judge
-from dynaq.trading.walkforward import walk_forward
 
 MAX_TRIALS = 1_000_000
 FIGURES = ("sharpe", "total_return", "max_drawdown", "n_trades")

@@ -9,8 +9,8 @@ import numpy as np
 from jinja2 import Environment, PackageLoader
 
 from dynaq.market.features import KINDS, Input, describe
+from dynaq.serving.trader import needs_positive_prices
 from dynaq.trading.strategy import Strategy
-from dynaq.trading.trader import needs_positive_prices
 
 
 def as_json(strategy: Strategy) -> dict[str, Any]:
@@ -44,7 +44,7 @@ def as_c_header(strategy: Strategy, name: str = "policy") -> str:
         for feature, row in zip(grid.features, grid.rows().tolist(), strict=True)
     ]
     templates = Environment(
-        loader=PackageLoader("dynaq.trading"), trim_blocks=True, keep_trailing_newline=True
+        loader=PackageLoader("dynaq.serving"), trim_blocks=True, keep_trailing_newline=True
     )
     templates.filters.update(comment=_comment, rows=_rows)
     return templates.get_template("policy.h").render(

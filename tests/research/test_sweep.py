@@ -18,8 +18,8 @@ from threadpoolctl import threadpool_info
 import dynaq as dq
 from dynaq.cli import main
 from dynaq.cli.sweep import parse_settings
-from dynaq.trading import parallel
-from dynaq.trading.parallel import Job, runner
+from dynaq.research import parallel
+from dynaq.research.parallel import Job, runner
 
 MARKETS = {
     "reverting": dq.simulate.mean_reverting(900, half_life=2),
@@ -45,7 +45,7 @@ def files(tmp_path):
     return [str(tmp_path / f"{name}.csv") for name in MARKETS]
 
 
-def test_each_row_is_that_walk_forward_test(backend):
+def test_each_row_is_that_walk_forward_test():
     bars = MARKETS["reverting"]
     table = dq.sweep({"A": bars}, {"cost_bps": [0, 20], "train": [400, 500]}, workers=1, bins=4)
     assert table[["cost_bps", "train"]].values.tolist() == [

@@ -3,19 +3,20 @@
 import math
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from dynaq._checks import Floats
-from dynaq.market import stats, summary
-from dynaq.market.bars import private
+from dynaq._files import FilePath, replacing
+from dynaq.market import stats
 from dynaq.market.ledger import TRADE_COLUMNS, Ledger
+from dynaq.market.panel import Panel
 from dynaq.market.terms import Terms
 from dynaq.report.evidence import Evidence
 from dynaq.report.spreadsheet import write_csv
-from dynaq.storage import FilePath, replacing
+from dynaq.research import summary
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -24,60 +25,42 @@ _BPS_RANGE = (0.001, 10_000.0)
 _BISECTIONS = 18
 
 
-class Quotes(NamedTuple):
-    """Prices as the ledger takes them: (bars, symbols)."""
-
-    times: pd.DatetimeIndex
-    closes: Floats
-    fills: Floats
-    symbols: "pd.Index[Any] | None" = None  # None for the bars of one asset
-    viewed: Any = None  # while pandas objects live, pandas writes elsewhere than to their arrays
-
-    @classmethod
-    def of(cls, bars: pd.DataFrame, terms: Terms) -> Self:
-        bars = private(bars)
-        closes = bars["close"].to_numpy()
-        opens = bars["open"].to_numpy() if "open" in bars else None
-        fills = terms.fill_prices(bars.index, closes, opens)
-        return cls(pd.DatetimeIndex(bars.index), closes[:, None], fills[:, None], viewed=bars)
-
-
 class Result:
     """`equity`, `returns`, `trades` and `stats`, with checks, pictures and a report."""
 
-    def __init__(self, quotes: Quotes, targets: Floats, terms: Terms) -> None:
-        ledger = Ledger(quotes.times, quotes.closes, quotes.fills, targets, terms)
+    def __init__(self, panel: Panel, targets: Floats, terms: Terms) -> None:
+        ledger = Ledger(panel.times, panel.closes, panel.fills, targets, terms)
         ledger.run()
         self.terms = terms
-        self._quotes, self._targets = quotes, targets
+        self._panel, self._targets = panel, targets
         self._equity, self._log = ledger.equity, ledger.trades()
-        self.equity = pd.Series(ledger.equity, quotes.times, name="equity", copy=False)
+        self.equity = pd.Series(ledger.equity, panel.times, name="equity", copy=False)
         """After each bar's fills."""
-        ended_at = None if ledger.last_bar is None else quotes.times[ledger.last_bar]
+        ended_at = None if ledger.last_bar is None else panel.times[ledger.last_bar]
         self.ruined_at = ended_at if ledger.equity[-1] <= 0 else None
         """When equity at or below zero ended a fraction-sized run, if it did."""
         self.outgrown_at = ended_at if self.ruined_at is None else None
         """When equity outgrew floating point, if it did. Returns and statistics stop there."""
-        self._measured = ledger.equity[: quotes.times.slice_locs(end=self.outgrown_at)[1]]
+        self._measured = ledger.equity[: panel.times.slice_locs(end=self.outgrown_at)[1]]
 
     @cached_property
     def returns(self) -> "pd.Series[float]":
         """One for each bar after the first. They compound to the total return."""
         values = stats.returns_of(self._measured, self.terms.cash)
-        return pd.Series(values, self._quotes.times[1 : len(values) + 1], name="return")
+        return pd.Series(values, self._panel.times[1 : len(values) + 1], name="return")
 
     @cached_property
     def trades(self) -> pd.DataFrame:
         """A row for each fill: its time, units (negative if sold), price and cost."""
         log = dict(zip(TRADE_COLUMNS, self._log.T, strict=True))
-        columns: dict[str, Any] = {"time": self._quotes.times[log["bar"].astype(int)]}
-        if self._quotes.symbols is not None:
-            columns["symbol"] = self._quotes.symbols[log["symbol"].astype(int)]
+        columns: dict[str, Any] = {"time": self._panel.times[log["bar"].astype(int)]}
+        if self._panel.symbols is not None:
+            columns["symbol"] = self._panel.symbols[log["symbol"].astype(int)]
         return pd.DataFrame(columns | {name: log[name] for name in ("units", "price", "cost")})
 
     @cached_property
     def stats(self) -> "pd.Series[float]":
-        periods = stats.periods_per_year(self._quotes.times)
+        periods = stats.periods_per_year(self._panel.times)
         figures = stats.summarize(self._measured, self.terms.cash, periods)
         figures["n_trades"] = len(self._log)
         figures["costs_paid"] = self._log[:, TRADE_COLUMNS.index("cost")].sum()
@@ -94,15 +77,15 @@ class Result:
         unit sizing in the size of the largest target."""
         terms, size = self.terms, self._full_size()
         if terms.fractional and len(size) > 1:  # held as units, since shares would be rebalanced
-            first = pd.DataFrame(self._quotes.fills[terms.lag :]).bfill().head(1).sum().to_numpy()
+            first = pd.DataFrame(self._panel.fills[terms.lag :]).bfill().head(1).sum().to_numpy()
             size = np.divide(size * terms.cash, first, out=np.zeros_like(size), where=first > 0)
             terms = replace(terms, sizing="units")
-        return Result(self._quotes, np.broadcast_to(size, self._targets.shape), terms)
+        return Result(self._panel, np.broadcast_to(size, self._targets.shape), terms)
 
     @cached_property
     def one_bar_later(self) -> "Result":
         """The same targets, each filled one bar later."""
-        return Result(self._quotes, np.pad(self._targets, ((1, 0), (0, 0)))[:-1], self.terms)
+        return Result(self._panel, np.pad(self._targets, ((1, 0), (0, 0)))[:-1], self.terms)
 
     @cached_property
     def break_even_bps(self) -> float:
@@ -122,7 +105,7 @@ class Result:
 
     def _gains_at(self, bps: float) -> bool:
         terms = replace(self.terms, costs=replace(self.terms.costs, bps=bps))
-        return bool(Result(self._quotes, self._targets, terms)._equity[-1] > terms.cash)
+        return bool(Result(self._panel, self._targets, terms)._equity[-1] > terms.cash)
 
     def _full_size(self) -> Floats:
         n_symbols = self._targets.shape[1]
@@ -153,8 +136,8 @@ class Result:
         """The price, with the position wanted beneath it."""
         from dynaq.report.curves import positions_figure
 
-        names = ["close"] if self._quotes.symbols is None else list(self._quotes.symbols)
-        return positions_figure(self._clock(), names, self._quotes.closes, self._targets)
+        names = ["close"] if self._panel.symbols is None else list(self._panel.symbols)
+        return positions_figure(self._clock(), names, self._panel.closes, self._targets)
 
     def report(self, path: FilePath, title: str = "dynaq backtest") -> None:
         """Write one self-contained HTML page."""
@@ -172,7 +155,7 @@ class Result:
         return {"Equity": self.plot_equity(), "Price and positions": self.plot_positions()}
 
     def _clock(self) -> Any:
-        return self._quotes.times.tz_localize(None).to_numpy()
+        return self._panel.times.tz_localize(None).to_numpy()
 
     def __repr__(self) -> str:
         return str(self.evidence())

@@ -22,7 +22,7 @@ from joblib import cpu_count, wrap_non_picklable_objects
 from joblib.externals.loky import ProcessPoolExecutor
 
 from dynaq._checks import require_extra, whole_number
-from dynaq.trading.threads import one_thread
+from dynaq._threads import one_thread
 
 MAX_WORKERS = 1024
 _CONNECT_SECONDS = 10
@@ -190,7 +190,7 @@ class _Lane(threading.Thread):
 
 
 def _warm_up() -> None:
-    import_module("dynaq.trading.sweep")
+    import_module("dynaq.research.sweep")
 
 
 def _run_packed(packed: bytes) -> Any:

@@ -9,13 +9,13 @@ import pandas as pd
 
 from dynaq._checks import Floats, whole_number
 from dynaq.market.bars import stamp
-from dynaq.market.result import Result
 from dynaq.market.stats import returns_of, sharpe_ratio
 from dynaq.report.evidence import Evidence, Table, percent
 from dynaq.report.progress import progress_bar
+from dynaq.research.result import Result
+from dynaq.research.verdict import judge, timing_p_value
 from dynaq.trading.base import BaseStrategy, History
 from dynaq.trading.strategy import Strategy
-from dynaq.trading.verdict import judge, timing_p_value
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -80,7 +80,7 @@ def walk_forward(
             past = history[window.train]
             fitted = strategy.fitted_to(past)
             in_sample.append(
-                Result(past.quotes, fitted.decide(past, 0.0)[:, None], past.terms).stats
+                Result(past.panel, fitted.decide(past, 0.0)[:, None], past.terms).stats
             )
             targets.append(fitted.decide(history[window.test], held))
             held = targets[-1][-1]
@@ -100,7 +100,7 @@ class WalkForward(Result):
         in_sample: Sequence["pd.Series[float]"],
     ) -> None:
         tested = history[plan[0].test.start :]
-        super().__init__(tested.quotes, targets[:, None], strategy.terms)
+        super().__init__(tested.panel, targets[:, None], strategy.terms)
         self._times, self._plan, self._in_sample = history.times, plan, in_sample
         self.strategy = strategy
         """As fitted for the last window."""

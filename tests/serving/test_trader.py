@@ -25,7 +25,7 @@ def strategy():
 
 
 @pytest.mark.parametrize("learner", ["dyna", "q"])
-def test_the_trader_equals_targets(backend, learner):
+def test_the_trader_equals_targets(learner):
     strategy = dq.Strategy(learner=learner).fit(BARS[:400])
     targets = list(map(strategy.trader().on_bar, CLOSES))
     assert targets == strategy.targets(BARS).tolist()
@@ -46,7 +46,7 @@ def test_a_restart_on_either_backend_changes_nothing(strategy, cut, backends):
 
 
 @pytest.mark.parametrize("clone", [copy.copy, lambda x: pickle.loads(pickle.dumps(x))])
-def test_a_copy_goes_its_own_way(backend, strategy, clone):
+def test_a_copy_goes_its_own_way(strategy, clone):
     trader = strategy.trader(BARS[:100])
     twin = clone(trader)
     assert twin.snapshot() == trader.snapshot()
@@ -62,7 +62,7 @@ def test_refitting_the_strategy_does_not_change_a_running_trader():
 
 
 @pytest.mark.parametrize(("held", "level"), [(-7, -1), (-0.4, 0), (0.6, 1), (np.float32(1), 1)])
-def test_the_position_held_snaps_to_a_level(backend, strategy, held, level):
+def test_the_position_held_snaps_to_a_level(strategy, held, level):
     trader = strategy.trader(BARS[:100])
     target = trader.on_bar(CLOSES[100], held)
     decision = trader.explain()
@@ -70,7 +70,7 @@ def test_the_position_held_snaps_to_a_level(backend, strategy, held, level):
     assert decision.target == target == max(decision.q, key=decision.q.get)
 
 
-def test_a_decision_is_explained(backend, strategy):
+def test_a_decision_is_explained(strategy):
     assert not strategy.trader().explain().warm
     decision = strategy.trader(BARS).explain()
     assert decision.features == {f.name: f(BARS).iloc[-1] for f in strategy.features}
@@ -79,7 +79,7 @@ def test_a_decision_is_explained(backend, strategy):
 
 
 @pytest.mark.parametrize("sizing", ["fraction", "units"])
-def test_a_split_is_as_if_prices_had_always_been_adjusted(backend, sizing):
+def test_a_split_is_as_if_prices_had_always_been_adjusted(sizing):
     strategy = dq.Strategy(EVERY_KIND, sizing=sizing).fit(BARS)
     trader = strategy.trader(BARS[:303])
     trader.adjust(0.25)
@@ -101,7 +101,7 @@ def test_a_split_is_as_if_prices_had_always_been_adjusted(backend, sizing):
         ({"close": 100, "time": "2100-01-01T00:00Z"}, "time zone"),
     ],
 )
-def test_a_refused_bar_changes_nothing(backend, strategy, bar, problem):
+def test_a_refused_bar_changes_nothing(strategy, bar, problem):
     trader = strategy.trader(BARS[:100])
     before = trader.snapshot()
     with pytest.raises((ValueError, TypeError), match=problem):
@@ -109,7 +109,7 @@ def test_a_refused_bar_changes_nothing(backend, strategy, bar, problem):
     assert trader.snapshot() == before
 
 
-def test_a_refused_history_changes_nothing(backend, strategy):
+def test_a_refused_history_changes_nothing(strategy):
     trader = strategy.trader()
     with pytest.raises(ValueError, match="above zero"):
         trader.warm_up(BARS["close"].mask(BARS.index == BARS.index[-1], -1))
@@ -119,12 +119,12 @@ def test_a_refused_history_changes_nothing(backend, strategy):
 @pytest.mark.parametrize(
     "change", [{"held": 3}, {"bars": -1}, {"memory": [0.0]}, {"levels": [0, 1]}, {"version": 2}]
 )
-def test_a_bad_snapshot_is_refused(backend, strategy, change):
+def test_a_bad_snapshot_is_refused(strategy, change):
     with pytest.raises(ValueError, match="snapshot"):
         strategy.trader(snapshot=strategy.trader().snapshot() | change)
 
 
-def test_own_features_are_served_by_name(backend, tmp_path):
+def test_own_features_are_served_by_name(tmp_path):
     def gap(bars):
         return bars["close"] - bars["close"].rolling(50).mean()
 
@@ -147,7 +147,7 @@ def test_a_function_that_a_column_would_stand_in_for_is_not_saved(tmp_path):
         strategy.save(tmp_path / "policy.dynaq")
 
 
-def test_memory_stays_constant(backend, strategy):
+def test_memory_stays_constant(strategy):
     trader = strategy.trader(BARS)
     tracemalloc.start()
     for close in CLOSES * 5:

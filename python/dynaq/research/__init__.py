@@ -1,0 +1,1 @@
+"""From bars to a verdict: backtests, walk-forward folds, sweeps and comparisons."""

@@ -1,0 +1,1 @@
+"""A fitted policy in use: the live trader, and exports for other languages."""
