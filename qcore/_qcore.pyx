@@ -5,10 +5,13 @@ calls all but `start` and `step` inside `with engine.claim():`, so that threads 
 """
 
 cimport cython
-from cpython.float cimport PyFloat_AS_DOUBLE
 from cpython.long cimport PyLong_AsLongLongAndOverflow
-from libc.math cimport fabs
+from cpython.pycapsule cimport PyCapsule_New
+from cpython.ref cimport Py_DECREF, Py_INCREF
+from libc.math cimport NAN, fabs
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+
+from _qcore cimport CAPSULE_NAME, NO_ACTION, Learner, open_capsule
 
 import numpy as np
 
@@ -22,13 +25,13 @@ cdef object TRUE = np.True_, FALSE = np.False_, INT64 = np.int64, INT32 = np.int
 BUSY = "this learner is busy in another thread; give each thread its own learner"
 
 
-cdef inline Py_ssize_t index_below(value, Py_ssize_t limit) except -2:
-    """`value` if it is plainly an integer from 0 to limit - 1, and otherwise -1."""
+cdef inline int64_t index_of(value) except? -1:
+    """`value` if it is plainly an integer from 0 up, and otherwise REFUSED."""
     cdef int overflow
     if type(value) is not int and type(value) is not INT64 and type(value) is not INT32:
-        return -1
-    cdef long long index = PyLong_AsLongLongAndOverflow(value, &overflow)
-    return index if 0 <= index < limit else -1
+        return REFUSED
+    cdef int64_t index = PyLong_AsLongLongAndOverflow(value, &overflow)
+    return index if index >= 0 else REFUSED
 
 
 @cython.final
@@ -39,7 +42,10 @@ cdef class Engine:
     cdef Planner planner
     cdef readonly Model model
     cdef list owned  # what the pointers point to
-    cdef object usable, habits
+    cdef readonly object usable_table
+    cdef object habits
+    cdef Learner calls
+    cdef uint8_t* offered  # the mask of the choice in hand
     cdef Py_ssize_t n_states
     cdef double max_reward
     cdef const uint8_t* allowed  # the masks that always hold; NULL if there are none
@@ -53,7 +59,9 @@ cdef class Engine:
         cdef Py_ssize_t n_pairs = settings.n_states * settings.n_actions
         cdef Py_ssize_t n_entries = n_pairs * len(tables.q)
         ties = np.zeros(settings.n_actions, np.int32)
-        self.owned, self.habits = [ties, *tables], np.zeros(settings.n_states, np.uint8)
+        offered = np.zeros(settings.n_actions, np.uint8)
+        self.offered = <uint8_t*>address(offered, settings.n_actions)
+        self.owned, self.habits = [ties, offered, *tables], np.zeros(settings.n_states, np.uint8)
         self.n_states, self.max_reward = settings.n_states, settings.max_reward
         self.allowed = <uint8_t*>address(tables.allowed, n_pairs)
         self.dead_ends = <uint8_t*>address(tables.dead_ends, self.n_states)
@@ -94,7 +102,7 @@ cdef class Engine:
 
     def use_masks(self, usable):
         self.agent.usable = <uint8_t*>address(usable, self.agent.n_pairs)
-        self.usable = usable
+        self.usable_table = usable
 
     def tell(self):
         """The scalars, in the order of dynaq.rl.settings.Cursor."""
@@ -117,69 +125,94 @@ cdef class Engine:
         change, self.agent.now.change = self.agent.now.change, 0.0
         return change
 
-    cdef const uint8_t* offer(self, Py_ssize_t state, bytes mask) noexcept:
+    def capsule(self):
+        self.calls = Learner(<void*>self, start_for_host, step_for_host)
+        capsule = PyCapsule_New(&self.calls, CAPSULE_NAME, release_engine)
+        Py_INCREF(self)
+        return capsule
+
+    cdef inline bint offers_any(self, int64_t state, const uint8_t* given) noexcept nogil:
+        """Whether the learner's own mask and a given one leave an action in this state."""
+        if given == NULL:
+            return self.dead_ends == NULL or not self.dead_ends[state]
+        cdef Row row = row_at(&self.agent, state, mask_at(&self.agent, self.allowed, state))
+        cdef Py_ssize_t action
+        cdef uint8_t found = 0
+        for action in range(row.size):
+            self.offered[action] = (given[action] != 0) & offers(row, action)
+            found |= self.offered[action]
+        return found
+
+    cdef inline const uint8_t* offer(self, int64_t state, const uint8_t* given) except? NULL nogil:
         """The mask for a choice. A given one is remembered, along with the actions taken there."""
         cdef Py_ssize_t action, pair
-        if mask is None:
+        if given == NULL:
             return mask_at(&self.agent, self.allowed, state)
-        cdef const uint8_t* given = mask
+        if self.agent.usable == NULL:
+            with gil:
+                self.use_masks(np.ones((self.n_states, self.agent.n_actions), bool))
         for action in range(self.agent.n_actions):
             pair = state * self.agent.n_actions + action
-            self.agent.usable[pair] = given[action] or self.agent.visits[pair] > 0
-        return given
+            self.agent.usable[pair] = self.offered[action] | (self.agent.visits[pair] > 0)
+        return self.offered
+
+    cdef int64_t begin(self, int64_t state, const uint8_t* given) except FAILED nogil:
+        if not 0 <= state < self.n_states or not self.offers_any(state, given):
+            return REFUSED
+        self.state, self.action = state, act(&self.agent, state, self.offer(state, given))
+        return self.action
+
+    cdef inline int64_t advance(
+        self, int64_t next_state, double reward, bint ends, int64_t taken, const uint8_t* given
+    ) except FAILED nogil:
+        cdef Transition seen = Transition(self.state, taken, reward, next_state, NULL, NO_ACTION)
+        if taken == NO_ACTION:
+            seen.action = self.action
+        if (
+            seen.state < 0
+            or not 0 <= seen.action < self.agent.n_actions
+            or not 0 <= next_state < self.n_states
+            or not fabs(reward) <= self.max_reward
+            or (self.allowed and not self.allowed[seen.state * self.agent.n_actions + seen.action])
+            or not (ends or self.offers_any(next_state, given))
+        ):
+            return REFUSED
+        if ends:
+            seen.outcome = ~next_state
+        else:
+            seen.mask = self.offer(next_state, given)
+        self.state, self.action = -1, NO_ACTION
+        self.action = experience(&self.agent, self.planner, seen, True)
+        self.state = -1 if ends else next_state
+        return self.action
 
     def start(self, Py_ssize_t state, bytes mask):
-        if self.busy:
-            raise RuntimeError(BUSY)
-        self.state, self.action = state, act(&self.agent, state, self.offer(state, mask))
-        return self.action
+        with self:
+            return self.begin(state, NULL if mask is None else <uint8_t*>mask)
 
     def step(self, next_state, reward, terminated, taken, bytes mask):
         """Return NotImplemented, having changed nothing, unless all is plainly in order."""
-        cdef Transition seen
-        cdef Py_ssize_t action
         cdef bint ends = terminated is True or terminated is TRUE
+        cdef const uint8_t* given = NULL if mask is None else <uint8_t*>mask
+        cdef int64_t state = index_of(next_state)
+        cdef int64_t action = NO_ACTION if taken is None else index_of(taken)
+        cdef double amount = NAN
+        if isinstance(reward, float) or type(reward) is int and reward.bit_length() <= 53:
+            amount = reward
+        if not (ends or terminated is False or terminated is FALSE):
+            return NotImplemented
         if self.busy:
             raise RuntimeError(BUSY)
-        seen.state, seen.outcome = self.state, index_below(next_state, self.n_states)
-        seen.action = self.action if taken is None else index_below(taken, self.agent.n_actions)
-        if isinstance(reward, float):
-            seen.reward = PyFloat_AS_DOUBLE(reward)
-        elif type(reward) is int and reward.bit_length() <= 53:
-            seen.reward = reward
-        else:
-            return NotImplemented
-        if (
-            min(seen.state, seen.action, seen.outcome) < 0
-            or not fabs(seen.reward) <= self.max_reward
-            or not (ends or terminated is False or terminated is FALSE)
-        ):
-            return NotImplemented
-        if self.allowed != NULL and (
-            not self.allowed[seen.state * self.agent.n_actions + seen.action]
-            or (self.dead_ends[seen.outcome] and not ends)
-        ):
-            return NotImplemented
-
-        seen.mask, seen.next_action = self.offer(seen.outcome, mask), NO_ACTION
-        if ends:
-            seen.outcome = ~seen.outcome
-        self.busy, self.state, self.action = True, -1, NO_ACTION
+        self.busy = True
         try:
             if self.plans_long:
                 with nogil:
-                    action = self.absorb(seen)
+                    action = self.advance(state, amount, ends, action, given)
             else:
-                action = self.absorb(seen)
+                action = self.advance(state, amount, ends, action, given)
         finally:
             self.busy = False
-        if ends:
-            return None
-        self.state, self.action = seen.outcome, action
-        return action
-
-    cdef Py_ssize_t absorb(self, Transition seen) except FAILED nogil:
-        return experience(&self.agent, self.planner, seen, True)
+        return NotImplemented if action == REFUSED else None if ends else action
 
     def plan(self, int64_t n):
         with nogil:
@@ -267,3 +300,28 @@ cdef class Engine:
             done = study(&agent, None, log)
         self.agent.now = agent.now
         return done
+
+
+cdef int64_t start_for_host(void* engine, int64_t state, const uint8_t* allowed) except -2 nogil:
+    cdef int64_t action = (<Engine>engine).begin(state, allowed)
+    if action == REFUSED:
+        with gil:
+            raise ValueError(f"start refused state {state}: it must exist and allow an action")
+    return action
+
+
+cdef int64_t step_for_host(
+    void* engine, int64_t state, double reward, int ends, int64_t taken, const uint8_t* allowed
+) except -2 nogil:
+    cdef int64_t action = (<Engine>engine).advance(state, reward, ends, taken, allowed)
+    if action == REFUSED:
+        with gil:
+            raise ValueError(
+                f"step refused state {state}, reward {reward} and taken={taken}: it needs an open "
+                "episode, a state that exists and allows an action, a finite reward, a legal move"
+            )
+    return action
+
+
+cdef void release_engine(capsule) noexcept:
+    Py_DECREF(<object>open_capsule(capsule).engine)

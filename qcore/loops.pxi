@@ -5,8 +5,8 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
 
 cdef enum:
-    NO_ACTION = -1
     FAILED = -2
+    REFUSED = -3
     LOOK_AHEAD = 16  # logged rows whose Q values are fetched early
     CACHED_PAIRS = 65536  # a table with no more pairs than this gains nothing from that
 

@@ -44,7 +44,10 @@ class Engine(Agent):
         return self.lock
 
     def use_masks(self, usable: Bools | None) -> None:
-        self.usable = flat(usable)
+        self.usable, self.usable_table = flat(usable), usable
+
+    def capsule(self) -> object:
+        raise RuntimeError("compiled hosts need dynaq's compiled core; reinstall with a C compiler")
 
     def tell(self) -> tuple[Any, ...]:
         episode = self.state, self.action

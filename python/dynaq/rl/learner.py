@@ -8,7 +8,7 @@ The loops are in the core or its twin. This module checks what goes into them.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 
@@ -57,7 +57,7 @@ class QLearner(Storable):
     Dyna-Q+'s kappa: a simulated reward gains kappa * sqrt(real steps since the action was tried).
     """
 
-    __slots__ = ("__weakref__", "_course", "_engine", "_seed", "_settings", "_tables", "_usable")
+    __slots__ = ("__weakref__", "_course", "_engine", "_seed", "_settings", "_tables")
     kind = "learner"
 
     n_states: int = _setting("n_states")
@@ -112,7 +112,6 @@ class QLearner(Storable):
         course: int,
     ) -> None:
         self._settings, self._tables, self._seed = settings, tables, _checked_seed(seed)
-        self._usable = usable  # `allowed`, narrowed by the masks that states have come with
         self._course = course  # the signature of the MDP in which `train` left an episode open
         self._engine: Engine = core.qcore.Engine(settings, tables)
         self._engine.use_masks(usable)
@@ -147,6 +146,21 @@ class QLearner(Storable):
     @property
     def current_epsilon(self) -> float:
         return self._engine.current_epsilon()
+
+    @property
+    def capsule(self) -> object:
+        """What compiled code calls the learner through; see dynaq_learner.h."""
+        return self._engine.capsule()
+
+    @property
+    def lock(self) -> Any:
+        """Hold this, in a `with` block, while compiled code calls the learner."""
+        return self._engine.claim()
+
+    @property
+    def _usable(self) -> Bools | None:
+        """`allowed`, narrowed by the masks that states have come with."""
+        return self._engine.usable_table
 
     def policy(self) -> Ints:
         """The best allowed action in each state; among equals, the lowest."""
@@ -212,10 +226,8 @@ class QLearner(Storable):
 
     def _masks(self) -> Bools:
         if self._usable is None:
-            usable = np.ones(self._settings.shape, bool)
-            self._engine.use_masks(usable)
-            self._usable = usable
-        return self._usable
+            self._engine.use_masks(np.ones(self._settings.shape, bool))
+        return cast(Bools, self._usable)
 
     def train(
         self,
