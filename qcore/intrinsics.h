@@ -36,6 +36,7 @@ static __forceinline int dq_lowest_bit(uint64_t bits) {
 #include <emmintrin.h>
 typedef __m128d dq_lanes;
 #define dq_lanes_of(a, b) _mm_setr_pd(a, b)
+#define dq_lanes_at(address) _mm_loadu_pd(address)
 #define dq_lanes_max(x, y) _mm_max_pd(x, y)
 #define dq_top(x) _mm_cvtsd_f64(_mm_max_sd(x, _mm_unpackhi_pd(x, x)))
 #define dq_reach(x, level) (uint64_t)_mm_movemask_pd(_mm_cmpge_pd(x, _mm_set1_pd(level)))
@@ -45,6 +46,7 @@ static CYTHON_INLINE dq_lanes dq_lanes_of(double a, double b) {
     dq_lanes x = {a, b};
     return x;
 }
+#define dq_lanes_at(address) dq_lanes_of((address)[0], (address)[1])
 static CYTHON_INLINE dq_lanes dq_lanes_max(dq_lanes x, dq_lanes y) {
     return dq_lanes_of(x.a > y.a ? x.a : y.a, x.b > y.b ? x.b : y.b);
 }

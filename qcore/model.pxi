@@ -5,10 +5,7 @@
 # exact and takes constant time, and so does recording, on average, however many outcomes there are.
 
 cimport cython
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
-
-import numpy as np
 
 
 cdef struct Record:
@@ -34,12 +31,19 @@ cdef inline Py_ssize_t room_for(Py_ssize_t size) noexcept nogil:
     return room
 
 
+cdef spans(firsts, sizes):
+    """The indices from each first on, one run after another."""
+    return np.repeat(firsts - sizes.cumsum() + sizes, sizes) + np.arange(sizes.sum())
+
+
 @cython.final
-cdef class Model:
-    cdef Py_ssize_t n_states, n_actions
+cdef class DynaModel:
+    cdef Py_ssize_t n_actions
     cdef bint keeps_last  # forget all but the last outcome
     cdef bint linked  # keep counts current, and links into each state
-    cdef dict arrays  # owns all that the pointers below point to
+    cdef PriorityQueue queue  # None unless sweeping is prioritized
+    cdef int64_t work  # done in planning since signals were last checked
+    cdef list owned, pool  # what the pointers below point to
 
     cdef Py_ssize_t n_visited
     cdef int32_t* ranks  # for each state, 1 + its place among the visited; 0 if unvisited
@@ -59,28 +63,20 @@ cdef class Model:
     cdef double* scaled  # scratch for fill_aliases
     cdef int32_t* stacks
 
-    def __init__(self, Py_ssize_t n_states, Py_ssize_t n_actions, bint keeps_last, bint linked):
-        self.n_states, self.n_actions = n_states, n_actions
-        self.keeps_last, self.linked = keeps_last, linked
-        self.arrays = {}
-        self.ranks = <int32_t*>self.allocate("ranks", n_states * 4)
-        self.n_taken = <int32_t*>self.allocate("n_taken", n_states * 4)
-        self.records = <Record*>self.allocate("records", n_states * n_actions * sizeof(Record))
-        self.places = <int32_t*>self.allocate("places", n_states * n_actions * 4)
-        self.last_link = <int32_t*>self.allocate("last_link", n_states * 4)
-        self.columns = <int32_t*>self.allocate("columns", 2 * n_states * 4) + n_states
-        self.scaled = <double*>self.allocate("scaled", 2 * n_states * 8)
-        self.stacks = <int32_t*>self.allocate("stacks", 2 * n_states * 4)
-
-    cdef void* allocate(self, name, Py_ssize_t n_bytes, void* old=NULL, size_t kept=0) except NULL:
-        """Zeros from a cache line on. NumPy's cost nothing until touched, and get huge pages."""
-        array = np.zeros(n_bytes + 64, np.uint8)
-        cdef uint8_t* start = <uint8_t*>address(array, n_bytes + 64)
-        start += 64 - <size_t>start % 64
-        if kept:
-            memcpy(start, old, kept)
-        self.arrays[name] = array
-        return start
+    def __init__(self, settings, priorities):
+        cdef Py_ssize_t n_states = settings.n_states, n_actions = settings.n_actions
+        self.n_actions, self.keeps_last = n_actions, settings.model == "last"
+        if settings.prioritized:
+            self.queue, self.linked = PriorityQueue(priorities, settings.priority_threshold), True
+        self.owned = []
+        self.ranks = <int32_t*>zeros(self.owned, n_states * 4)
+        self.n_taken = <int32_t*>zeros(self.owned, n_states * 4)
+        self.records = <Record*>zeros(self.owned, n_states * n_actions * sizeof(Record))
+        self.places = <int32_t*>zeros(self.owned, n_states * n_actions * 4)
+        self.last_link = <int32_t*>zeros(self.owned, n_states * 4)
+        self.columns = <int32_t*>zeros(self.owned, 2 * n_states * 4) + n_states
+        self.scaled = <double*>zeros(self.owned, 2 * n_states * 8)
+        self.stacks = <int32_t*>zeros(self.owned, 2 * n_states * 4)
 
     cdef int reserve(self, Py_ssize_t n_slots) except -1 nogil:
         cdef Py_ssize_t room = 2 * (self.used + n_slots) + 1024
@@ -89,16 +85,19 @@ cdef class Model:
         with gil:
             if room >= 2**31:
                 raise MemoryError("the model is full: it has seen too many distinct transitions")
-            self.slots = <Slot*>self.allocate(
-                "slots", room * sizeof(Slot), self.slots, self.used * sizeof(Slot)
-            )
-            self.counts = <double*>self.allocate("counts", room * 8, self.counts, self.used * 8)
-            if self.linked:
-                self.links = <Link*>self.allocate(
-                    "links", room * sizeof(Link), self.links, self.capacity * sizeof(Link)
-                )
-            self.capacity = room
+            self.move_pool(room)
         return 0
+
+    cdef move_pool(self, Py_ssize_t room):
+        pool = []
+        slots, counts = zeros(pool, room * sizeof(Slot)), zeros(pool, room * 8)
+        links = zeros(pool, room * sizeof(Link) if self.linked else 0)
+        if self.used:
+            memcpy(slots, self.slots, self.used * sizeof(Slot))
+            memcpy(counts, self.counts, self.used * 8)
+            memcpy(links, self.links, self.capacity * sizeof(Link) if self.linked else 0)
+        self.slots, self.counts, self.links = <Slot*>slots, <double*>counts, <Link*>links
+        self.pool, self.capacity = pool, room
 
     cdef inline Record* record_of(self, Py_ssize_t pair) noexcept nogil:
         return &self.records[self.places[pair] - 1]
@@ -123,11 +122,13 @@ cdef class Model:
             self.last_link[outcome] = self.n_links
         record.size += 1
 
-    cdef int imagine(self, Py_ssize_t pair) except -1 nogil:
-        """Until it is tried, let an action lead back to its own state with no reward."""
-        self.reserve(1)
-        if not self.places[pair]:
-            self.add_outcome(self.add_record(pair, 1), <int32_t>(pair // self.n_actions))
+    cdef int add_untried(self, Py_ssize_t state, const uint8_t* mask) except -1 nogil:
+        """In a new state, let each action lead back there with no reward until it is tried."""
+        cdef Py_ssize_t action
+        for action in range(0 if self.ranks[state] else self.n_actions):
+            if mask == NULL or mask[action]:
+                self.reserve(1)
+                self.add_outcome(self.add_record(state * self.n_actions + action, 1), state)
         return 0
 
     cdef int observe(self, Py_ssize_t pair, double reward, int32_t outcome) except -1 nogil:
@@ -151,10 +152,10 @@ cdef class Model:
         self.slots[record.first + record.n_recent].extra = outcome
         record.n_recent += 1
         if self.linked or record.n_recent == record.size:
-            self.absorb(record)
+            self.count_recent(record)
         return 0
 
-    cdef void absorb(self, Record* record) noexcept nogil:
+    cdef void count_recent(self, Record* record) noexcept nogil:
         """Count the recent outcomes into the alias table."""
         cdef Py_ssize_t i, first = record.first
         cdef int32_t outcome
@@ -188,34 +189,15 @@ cdef class Model:
 
     def dump(self):
         """The arrays that `load` takes, with the records in the order in which they are sampled."""
-        cdef Py_ssize_t rank, i, j, n = 0, n_outcomes = 0, n_recent = 0
-        cdef Record record
-        for rank in range(self.n_visited):
-            n += self.n_taken[rank]
-        cdef int64_t[:, ::1] heads = np.empty((n, 3), np.int64)
-        cdef double[::1] rewards = np.empty(n), counts = np.empty(self.used)
-        cdef int32_t[::1] outcomes = np.empty(self.used, np.int32)
-        cdef int32_t[::1] recent = np.empty(self.used, np.int32)
-        n = 0
-        for rank in range(self.n_visited):
-            for i in range(self.n_taken[rank]):
-                record = self.records[rank * self.n_actions + i]
-                heads[n, 0], heads[n, 1], heads[n, 2] = record.pair, record.size, record.n_recent
-                rewards[n] = record.reward
-                for j in range(record.size):
-                    outcomes[n_outcomes + j] = self.slots[record.first + j].own
-                    counts[n_outcomes + j] = self.counts[record.first + j]
-                for j in range(record.n_recent):
-                    recent[n_recent + j] = self.slots[record.first + j].extra
-                n += 1
-                n_outcomes, n_recent = n_outcomes + record.size, n_recent + record.n_recent
-        return (
-            np.asarray(heads),
-            np.asarray(rewards),
-            np.asarray(outcomes)[:n_outcomes],
-            np.asarray(counts)[:n_outcomes],
-            np.asarray(recent)[:n_recent],
-        )
+        self.reserve(0)
+        records = np.asarray(<Record[:max(self.n_visited, 1) * self.n_actions]>self.records)
+        records = records[records["size"] > 0]
+        slots = np.asarray(<Slot[:self.capacity]>self.slots)
+        counts = np.asarray(<double[:self.capacity]>self.counts)
+        heads = np.stack([records["pair"], records["size"], records["n_recent"]], 1, dtype=np.int64)
+        counted, recent = spans(records["first"], heads[:, 1]), spans(records["first"], heads[:, 2])
+        rewards = records["reward"].copy()
+        return heads, rewards, slots["own"][counted], counts[counted], slots["extra"][recent]
 
     def load(
         self,
@@ -250,25 +232,24 @@ cdef struct Sample:
     const Slot* slot
     int32_t outcome
     bint recent
-    bint second  # which table DOUBLE updates
+    int table  # the one that DOUBLE updates
 
 
-cdef inline void pick_record(Sample* sample, Model model, Agent* agent) noexcept nogil:
+cdef inline void sample_pair(Sample* sample, DynaModel model, Agent* agent) noexcept nogil:
     sample.word = draw(&agent.now.counter)
-    if agent.rule == DOUBLE:
-        sample.second = take(&sample.word, 2)
+    sample.table = take(&sample.word, 2) if agent.rule == DOUBLE else 0
     cdef Py_ssize_t rank = take(&sample.word, model.n_visited)
     sample.record = model.records + rank * agent.n_actions + take(&sample.word, model.n_taken[rank])
 
 
-cdef inline void pick_slot(Sample* sample, Model model) noexcept nogil:
+cdef inline void sample_slot(Sample* sample, DynaModel model) noexcept nogil:
     cdef const Record* record = sample.record
     cdef Py_ssize_t nth = take(&sample.word, record.total), column = take(&sample.word, record.size)
     sample.recent = nth < record.n_recent
     sample.slot = model.slots + record.first + either(sample.recent, nth, column)
 
 
-cdef inline void pick_outcome(Sample* sample) noexcept nogil:
+cdef inline void sample_outcome(Sample* sample) noexcept nogil:
     cdef const Slot* slot = sample.slot
     cdef int64_t tabulated = either(keeps(slot, sample.word), slot.own, slot.alias)
     sample.outcome = <int32_t>either(sample.recent, slot.extra, tabulated)

@@ -1,7 +1,7 @@
 # Random words (SplitMix64) and alias tables. Twin: _fallback/_sampling.py.
 
 from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBuffer_Release, PyObject_GetBuffer
-from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
 import numpy as np
 
@@ -31,6 +31,13 @@ cdef void* address(array, Py_ssize_t n_bytes) except? NULL:
     if not fits:
         raise ValueError("an array does not have the size that the core expects")
     return start
+
+
+cdef void* zeros(list owner, Py_ssize_t n_bytes) except NULL:
+    """Zeros from a cache line on. NumPy's cost nothing until touched, and get huge pages."""
+    owner.append(np.zeros(n_bytes + 64, np.uint8))
+    cdef uint8_t* start = <uint8_t*>address(owner[len(owner) - 1], n_bytes + 64)
+    return start + 64 - <size_t>start % 64
 
 
 cdef inline uint64_t draw(uint64_t* counter) noexcept nogil:

@@ -28,6 +28,7 @@ def mean_return(env, learner, episodes):
 
 
 @pytest.mark.parametrize("in_core", [False, True])
+@pytest.mark.one_backend("a long statistical run")
 def test_frozen_lake(in_core):
     env, learner = make("FrozenLake"), dq.QLearner(16, 4, gamma=0.99, seed=0)
     if in_core:
@@ -38,6 +39,7 @@ def test_frozen_lake(in_core):
 
 
 @pytest.mark.parametrize("in_core", [False, True])
+@pytest.mark.one_backend("a long statistical run")
 def test_taxi(in_core):
     env = make("Taxi")
     learner = dq.QLearner(*table_shape(env), epsilon=0.1, planning_steps=10, seed=0)

@@ -9,6 +9,8 @@ from dynaq.rl import grids
 from dynaq.rl.grids import GridWorld
 from learners import random_mdp
 
+long_run = pytest.mark.one_backend("a long statistical run; the parity tests cover the twin")
+
 
 def error(learner, mdp):
     exact = dq.solve(mdp, learner.gamma).q
@@ -20,6 +22,7 @@ def learners_for(world, runs, **options):
     return [dq.QLearner(*shape, seed=seed, **{"epsilon": 0.1} | options) for seed in range(runs)]
 
 
+@long_run
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize(
     ("options", "steps"),
@@ -37,6 +40,7 @@ def test_defaults_come_within_one_percent(options, steps, seed):
 
 
 @pytest.mark.parametrize("rule", ["sarsa", "expected_sarsa"])
+@long_run
 def test_the_sarsa_rules_value_the_exploring_policy(rule):
     mdp = random_mdp(10, 3, 5)
     learner = dq.QLearner(10, 3, gamma=0.8, epsilon=0.4, rule=rule, seed=0)
@@ -53,6 +57,7 @@ def test_the_sarsa_rules_value_the_exploring_policy(rule):
     assert error(by_default, mdp) < 0.05 < error(learner, mdp)
 
 
+@long_run
 def test_solving_the_learned_model_finds_the_values():
     mdp, learner = random_mdp(20, 3, 6), dq.QLearner(20, 3, epsilon=1.0, keep_model=True, seed=0)
     learner.train(mdp, 1_000_000)
@@ -60,6 +65,7 @@ def test_solving_the_learned_model_finds_the_values():
     assert dq.solve(learner.to_mdp(), 0.9).q == pytest.approx(exact, abs=0.05)
 
 
+@long_run
 def test_heavy_planning_does_not_freeze_the_learner():
     learner = dq.QLearner(1, 1, gamma=0.9, planning_steps=1, seed=0)
     learner.learn([0], [0], [1.0], [0])
@@ -69,6 +75,7 @@ def test_heavy_planning_does_not_freeze_the_learner():
     assert learner.q[0, 0] == pytest.approx(2 / (1 - 0.9), rel=0.01)
 
 
+@long_run
 def test_a_losing_gamble_is_refused_for_every_seed():
     gamble = dq.MDP.from_outcomes(1, 2, [0] * 3, [0, 1, 1], [0] * 3, [1, 0.5, 0.5], [0, 0.8, -1.2])
 
@@ -82,6 +89,7 @@ def test_a_losing_gamble_is_refused_for_every_seed():
     assert takers("last") > 10
 
 
+@long_run
 def test_dyna_maze_more_planning_takes_fewer_episodes():
     maze, needed = GridWorld(grids.DYNA_MAZE), []
     for n in 0, 5, 50:
@@ -94,6 +102,7 @@ def test_dyna_maze_more_planning_takes_fewer_episodes():
     assert maze.path(np.zeros(54, int)) is None
 
 
+@long_run
 def test_prioritized_sweeping_needs_fewer_episodes_than_dyna():
     maze = GridWorld(grids.DYNA_MAZE)
 
@@ -113,6 +122,7 @@ def after_the_change(layouts, steps, bonus):
         yield learner.train(after.mdp, steps[1]).lengths
 
 
+@long_run
 def test_blocking_maze_dyna_q_plus_recovers_sooner():
     plain, plus = (
         np.mean([len(run) for run in after_the_change(grids.BLOCKING_MAZES, (1_000, 2_000), bonus)])
@@ -121,6 +131,7 @@ def test_blocking_maze_dyna_q_plus_recovers_sooner():
     assert plus > max(60, 1.5 * plain)
 
 
+@long_run
 def test_shortcut_maze_only_dyna_q_plus_finds_it():
     plain, plus = (
         sum(run.min() < 16 for run in after_the_change(grids.SHORTCUT_MAZES, (3_000, 3_000), bonus))
@@ -130,6 +141,7 @@ def test_shortcut_maze_only_dyna_q_plus_finds_it():
     assert plus == 20
 
 
+@long_run
 def test_cliff_walking_q_learning_is_optimal_and_sarsa_is_safe():
     cliff, returns, steps = GridWorld(grids.CLIFF, step_reward=-1, goal_reward=-1), {}, {}
     for rule in "q", "sarsa", "expected_sarsa":
@@ -142,6 +154,7 @@ def test_cliff_walking_q_learning_is_optimal_and_sarsa_is_safe():
     assert min(returns["sarsa"], returns["expected_sarsa"]) > -27 > -40 > returns["q"]
 
 
+@long_run
 def test_double_q_removes_maximisation_bias():
     """From state 0, action 1 ends with nothing; action 0 leads to ten noisy losing bets."""
     bets = [(1, action, 2, 0.5, reward) for action in range(10) for reward in (0.9, -1.1)]
@@ -182,6 +195,7 @@ def test_the_learning_curve_shows_the_history(capsys, tmp_path):
     assert len(dq.QLearner(5, 2).train(random_mdp(5, 2), 0).plot().axes) == 1
 
 
+@long_run
 def test_the_maze_example(tmp_path, capsys):
     example_maze.run(tmp_path, seed=1)
     assert "The shortest path has 14 steps" in capsys.readouterr().out

@@ -82,6 +82,7 @@ def mutate(state, rng):
         cells.flat[rng.integers(array.size)] = np.array(pick(NUMBERS + extras)).astype(cells.dtype)
 
 
+@pytest.mark.one_backend("compares the backends itself")
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_a_mutated_state_is_refused_or_runs_alike_on_both_backends(variant):
     """The twin checks every index, so an index that only the core accepted would show here."""

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import dynaq as dq
-from dynaq._fallback._sampling import Words
+from dynaq._fallback._sampling import SplitMix64
 from learners import VARIANTS, bits, exercise, random_mdp
 from support import on_both_backends
 
@@ -20,6 +20,7 @@ SCHEDULES = st.sampled_from(
 )
 
 
+@pytest.mark.one_backend("compares the backends itself")
 @pytest.mark.parametrize("variant", VARIANTS)
 @settings(max_examples=30)
 @given(
@@ -45,6 +46,7 @@ def test_backends_agree_on_every_bit(
     assert compiled == python
 
 
+@pytest.mark.one_backend("compares the backends itself")
 @pytest.mark.parametrize("rule", ["q", "double"])
 def test_backends_agree_on_tables_large_enough_to_prefetch(rule):
     rng = np.random.default_rng(0)
@@ -76,8 +78,7 @@ def test_chunks_make_no_difference(variant):
 
 
 def test_the_generator_is_splitmix64():
-    words = Words()
-    words.seek(1234567)
+    words = SplitMix64(1234567)
     published = [6457827717110365317, 3203168211198807973, 9817491932198370423]
     assert [words.draw() for _ in range(3)] == published
 

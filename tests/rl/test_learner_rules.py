@@ -151,7 +151,7 @@ def test_planning_samples_states_then_actions_then_outcomes_by_count():
     learner.q[2:, 0] = 0, 1, 3, 10
     learner.plan(40_000)
     assert learner.q[0, 0] == pytest.approx(24 / 7, abs=0.1)
-    updates = learner._tables.clocks[0] - learner.visits
+    updates = learner._arrays.clocks[0] - learner.visits
     assert_shares(updates[:3].ravel(), [0.5, 0, 0.25, 0.25, 0, 0])
     assert learner.visits.sum() == 9
 
@@ -237,14 +237,15 @@ def test_any_kind_of_number_will_do():
     assert bits(plain) == bits(mixed)
 
 
-def test_a_well_formed_log_is_not_copied():
-    zeros, rewards = np.zeros(1_000_000, np.int64), np.ones(1_000_000)
+def test_a_well_formed_log_is_not_copied(backend):
+    size = 1_000_000 if backend == "compiled" else 10_000
+    zeros, rewards = np.zeros(size, np.int64), np.ones(size)
     for learner in dq.QLearner(2, 2), dq.QLearner(2, 2, keep_model=True):
         tracemalloc.start()
         learner.learn(zeros, zeros, rewards, zeros)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-        assert peak < 500_000  # nor does a model grow with repeats
+        assert peak < max(size / 2, 20_000)  # nor does a model grow with repeats
 
 
 def test_a_narrower_mdp_takes_away_actions_that_were_taken_before():

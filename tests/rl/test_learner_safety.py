@@ -149,7 +149,7 @@ def test_nothing_written_to_q_leads_to_a_wrong_action(variant, n_actions):
     mdp = random_mdp(6, n_actions, masked=True, ragged=True)
     learner = dq.QLearner(6, n_actions, epsilon=0.1, seed=0, **VARIANTS[variant])
     for value in np.nan, np.inf, -np.inf:
-        learner._tables.q[:, :, ::2] = value
+        learner._arrays.q[:, :, ::2] = value
         learner.train(mdp, 100)
     assert not learner.visits[~mdp.allowed].any()
     with pytest.raises(ValueError, match="q must be finite"):
@@ -225,7 +225,7 @@ def test_a_shared_learner_raises_or_takes_turns(backend):
 def test_a_busy_learner_says_so():
     learner = dq.QLearner(2, 2)
     learner.start(0)
-    with learner._engine.claim():
+    with learner.lock:
         for call in lambda: learner.step(0, 0.0), lambda: learner.start(0), learner._state:
             with pytest.raises(RuntimeError, match="busy in another thread"):
                 call()

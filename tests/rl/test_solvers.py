@@ -12,8 +12,8 @@ from scipy.sparse.linalg import spsolve
 
 from dynaq import MDP, evaluate, solve
 from dynaq.rl import discounted
+from dynaq.rl.problem import DecisionProblem
 from dynaq.rl.solvers import METHODS
-from dynaq.rl.table import Table
 from support import on_both_backends
 
 seeds = st.integers(0, 2**32)
@@ -113,9 +113,9 @@ def test_long_cycles_that_defeat_plain_krylov_steps(strides):
 
 @given(seeds, st.floats(0, 1))
 def test_the_bellman_operator_is_a_contraction(seed, gamma):
-    table = Table.of(random_mdp(seed, rules=True))
+    problem = DecisionProblem.of(random_mdp(seed, rules=True))
     u, v = np.random.default_rng(seed).normal(size=(2, 12))
-    tu, tv = (q[table.best_rows(q)] for q in (table.backup(u, gamma), table.backup(v, gamma)))
+    tu, tv = (q[problem.best_rows(q)] for q in (problem.backup(u, gamma), problem.backup(v, gamma)))
     assert np.abs(tu - tv).max() <= gamma * np.abs(u - v).max() + 1e-14
 
 
@@ -124,6 +124,7 @@ def test_the_bellman_operator_is_a_contraction(seed, gamma):
     st.sampled_from(METHODS),
     st.sampled_from([(0.9, None, 1), (0.98, None, 1e6), (1, 7, 1), (0.9, 3, 1)]),
 )
+@pytest.mark.one_backend("compares the backends itself")
 def test_backends_give_the_same_bits(seed, method, case):
     gamma, horizon, scale = case
     mdp = random_mdp(seed, 40, width=1 + seed % 9, reach=2, scale=scale, rules=seed % 2)
@@ -176,109 +177,115 @@ assert not {"scipy", "pandas", "matplotlib"} & set(sys.modules)
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
-class TestHorizon:
-    def test_the_policy_changes_near_the_end(self, backend):
-        # State 0 pays 1 to stay, or nothing to move to state 1, which pays 3 a step.
-        best = solve(deterministic([[0, 1], [1, 1]], [[1, 0], [3, 3]]), 1, horizon=3)
-        assert best.values.tolist() == [[6, 9], [3, 6], [1, 3]]
-        assert best.policy[:, 0].tolist() == [1, 1, 0]
-        assert best.q.shape == (3, 2, 2)
-
-    def test_a_long_horizon_tends_to_the_endless_values(self, backend):
-        mdp = random_mdp(3, rules=True)
-        np.testing.assert_allclose(solve(mdp, 0.8, 150).q[0], solve(mdp, 0.8).q, atol=1e-6)
+def test_the_policy_changes_near_the_end():
+    # State 0 pays 1 to stay, or nothing to move to state 1, which pays 3 a step.
+    best = solve(deterministic([[0, 1], [1, 1]], [[1, 0], [3, 3]]), 1, horizon=3)
+    assert best.values.tolist() == [[6, 9], [3, 6], [1, 3]]
+    assert best.policy[:, 0].tolist() == [1, 1, 0]
+    assert best.q.shape == (3, 2, 2)
 
 
-class TestUndiscounted:
-    def test_gamblers_ruin_with_a_stake_of_nothing(self, backend):
-        capital, stake = np.indices((17, 9))
-        allowed = stake <= np.minimum(capital, 16 - capital)
-        successors = np.stack([capital + stake, capital - stake], axis=2).clip(0, 16)
-        rules = {"allowed": allowed, "terminal": np.isin(range(17), (0, 16))}
-        mdp = from_successors(successors, [0.4, 0.6], (successors == 16).ravel(), **rules)
-        best = solve(mdp, 1)
-        bold_play = [0.16, 0.4, 0.64]
-        assert np.abs(best.values[[4, 8, 12]] - bold_play).max() <= best.error_bound < 1e-10
-        assert (best.policy[1:16] > 0).all()
-
-    def test_a_free_corridor_is_walked_to_its_end(self, backend):
-        steps = (np.arange(30)[:, None] + [0, -1, 1]).clip(0, 29)
-        best = solve(deterministic(steps, steps == 29, terminal=np.arange(30) == 29), 1)
-        assert best.values[:29].tolist() == [1] * 29
-        assert best.policy[:29].tolist() == [2] * 29
-
-    def test_a_slippery_corridor_takes_the_expected_time(self, backend):
-        # The first action reaches the end too, but only after about 9**60 steps.
-        steps = (np.arange(61)[:, None, None] + [[-1, 1], [1, -1]]).clip(0, 60)
-        mdp = from_successors(steps, [0.9, 0.1], -np.ones((61, 2)), terminal=np.arange(61) == 60)
-        assert solve(mdp, 1).values[40] == pytest.approx(-20 / 0.8, abs=1e-9)
-
-    def test_staying_for_free_beats_paying_to_leave(self, backend):
-        best = solve(deterministic([[1, 0], [1, 1]], [[-1, 0], [0, 0]]), 1)
-        assert (best.values.tolist(), best.policy[0]) == ([0, 0], 1)
-
-    @given(seeds)
-    def test_costs_with_free_loops_match_a_long_horizon(self, backend, seed):
-        rng = np.random.default_rng(seed)
-        successors = rng.integers(0, 8, (8, 3, 2))
-        successors[:, 2, 0] = 7
-        costs = -rng.integers(0, 3, (8, 3))
-        mdp = from_successors(successors, 0.5, costs, terminal=np.arange(8) == 7)
-        truth = np.zeros(8)
-        for _ in range(400):
-            truth = action_values(mdp, truth, 1).max(axis=1)
-        best = solve(mdp, 1)
-        np.testing.assert_allclose(best.values, truth, atol=1e-9)
-        np.testing.assert_allclose(evaluate(mdp, best.policy, 1), truth, atol=1e-9)
-
-    @pytest.mark.parametrize(
-        ("successors", "rewards", "message"),
-        [
-            ([[0, 0], [2, 2], [2, 2]], [[-1, -1], [0, 0], [0, 0]], "from state 0 none can"),
-            ([[2, 0], [2, 2], [2, 2]], [[0, 1], [0, 0], [0, 0]], "earns without limit"),
-            ([[2, 1], [2, 0], [2, 2]], [[0, 1], [0, -1], [0, 0]], "cancel"),
-        ],
-    )
-    def test_tasks_with_no_total_are_refused(self, backend, successors, rewards, message):
-        with pytest.raises(ValueError, match=f"{message}.*gamma below 1"):
-            solve(deterministic(successors, rewards, terminal=[False, False, True]), 1)
+def test_a_long_horizon_tends_to_the_endless_values():
+    mdp = random_mdp(3, rules=True)
+    np.testing.assert_allclose(solve(mdp, 0.8, 150).q[0], solve(mdp, 0.8).q, atol=1e-6)
 
 
-class TestEvaluate:
-    @given(seeds, st.sampled_from([0, 0.9, 0.999]))
-    def test_matches_a_linear_solve(self, backend, seed, gamma):
-        mdp = random_mdp(seed, width=1 + seed % 3)
-        policy = np.random.default_rng(seed).integers(0, 3, 12)
-        truth = linear_solve(mdp, policy, gamma)
-        np.testing.assert_allclose(evaluate(mdp, policy, gamma), truth, 1e-10, 1e-10)
+def test_gamblers_ruin_with_a_stake_of_nothing():
+    capital, stake = np.indices((17, 9))
+    allowed = stake <= np.minimum(capital, 16 - capital)
+    successors = np.stack([capital + stake, capital - stake], axis=2).clip(0, 16)
+    rules = {"allowed": allowed, "terminal": np.isin(range(17), (0, 16))}
+    mdp = from_successors(successors, [0.4, 0.6], (successors == 16).ravel(), **rules)
+    best = solve(mdp, 1)
+    bold_play = [0.16, 0.4, 0.64]
+    assert np.abs(best.values[[4, 8, 12]] - bold_play).max() <= best.error_bound < 1e-10
+    assert (best.policy[1:16] > 0).all()
 
-    def test_the_random_walk_on_sutton_and_bartos_grid(self, backend):
-        row, column = np.divmod(np.arange(16), 4)
-        moves = [(-1, 0), (1, 0), (0, -1), (0, 1)]
-        steps = np.transpose([(row + r).clip(0, 3) * 4 + (column + c).clip(0, 3) for r, c in moves])
-        mdp = deterministic(steps, -np.ones((16, 4)), terminal=np.isin(range(16), (0, 15)))
-        values = evaluate(mdp, np.full((16, 4), 0.25), 1)
-        np.testing.assert_allclose(values[:8], [0, -14, -20, -22, -14, -18, -20, -20], atol=1e-11)
 
-    def test_with_a_horizon(self, backend):
-        values = evaluate(deterministic([[0, 0]], [[1, 5]]), [0], 0.5, horizon=3)
-        assert values.tolist() == [[1.75], [1.5], [1]]
+def test_a_free_corridor_is_walked_to_its_end():
+    steps = (np.arange(30)[:, None] + [0, -1, 1]).clip(0, 29)
+    best = solve(deterministic(steps, steps == 29, terminal=np.arange(30) == 29), 1)
+    assert best.values[:29].tolist() == [1] * 29
+    assert best.policy[:29].tolist() == [2] * 29
 
-    @pytest.mark.parametrize(
-        ("policy", "message"),
-        [
-            ([2], "action from 0 to 1"),
-            ([-1], "action from 0 to 1"),
-            ([0.5], "action from 0 to 1"),
-            ([[0.5, 0.4]], "sum to 1"),
-            ([[np.nan, 1]], "sum to 1"),
-            ([0, 0], "policy must be"),
-            ([1], "not allowed"),
-        ],
-    )
-    def test_bad_policies_are_named(self, policy, message):
-        with pytest.raises(ValueError, match=message):
-            evaluate(deterministic([[0, 0]], [[1, 5]], allowed=[[True, False]]), policy)
+
+def test_a_slippery_corridor_takes_the_expected_time():
+    # The first action reaches the end too, but only after about 9**60 steps.
+    steps = (np.arange(61)[:, None, None] + [[-1, 1], [1, -1]]).clip(0, 60)
+    mdp = from_successors(steps, [0.9, 0.1], -np.ones((61, 2)), terminal=np.arange(61) == 60)
+    assert solve(mdp, 1).values[40] == pytest.approx(-20 / 0.8, abs=1e-9)
+
+
+def test_staying_for_free_beats_paying_to_leave():
+    best = solve(deterministic([[1, 0], [1, 1]], [[-1, 0], [0, 0]]), 1)
+    assert (best.values.tolist(), best.policy[0]) == ([0, 0], 1)
+
+
+@given(seeds)
+def test_costs_with_free_loops_match_a_long_horizon(seed):
+    rng = np.random.default_rng(seed)
+    successors = rng.integers(0, 8, (8, 3, 2))
+    successors[:, 2, 0] = 7
+    costs = -rng.integers(0, 3, (8, 3))
+    mdp = from_successors(successors, 0.5, costs, terminal=np.arange(8) == 7)
+    truth = np.zeros(8)
+    for _ in range(400):
+        truth = action_values(mdp, truth, 1).max(axis=1)
+    best = solve(mdp, 1)
+    np.testing.assert_allclose(best.values, truth, atol=1e-9)
+    np.testing.assert_allclose(evaluate(mdp, best.policy, 1), truth, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("successors", "rewards", "message"),
+    [
+        ([[0, 0], [2, 2], [2, 2]], [[-1, -1], [0, 0], [0, 0]], "from state 0 none can"),
+        ([[2, 0], [2, 2], [2, 2]], [[0, 1], [0, 0], [0, 0]], "earns without limit"),
+        ([[2, 1], [2, 0], [2, 2]], [[0, 1], [0, -1], [0, 0]], "cancel"),
+    ],
+)
+def test_tasks_with_no_total_are_refused(successors, rewards, message):
+    with pytest.raises(ValueError, match=f"{message}.*gamma below 1"):
+        solve(deterministic(successors, rewards, terminal=[False, False, True]), 1)
+
+
+@given(seeds, st.sampled_from([0, 0.9, 0.999]))
+def test_evaluate_matches_a_linear_solve(seed, gamma):
+    mdp = random_mdp(seed, width=1 + seed % 3)
+    policy = np.random.default_rng(seed).integers(0, 3, 12)
+    truth = linear_solve(mdp, policy, gamma)
+    np.testing.assert_allclose(evaluate(mdp, policy, gamma), truth, 1e-10, 1e-10)
+
+
+def test_the_random_walk_on_sutton_and_bartos_grid():
+    row, column = np.divmod(np.arange(16), 4)
+    moves = [(-1, 0), (1, 0), (0, -1), (0, 1)]
+    steps = np.transpose([(row + r).clip(0, 3) * 4 + (column + c).clip(0, 3) for r, c in moves])
+    mdp = deterministic(steps, -np.ones((16, 4)), terminal=np.isin(range(16), (0, 15)))
+    values = evaluate(mdp, np.full((16, 4), 0.25), 1)
+    np.testing.assert_allclose(values[:8], [0, -14, -20, -22, -14, -18, -20, -20], atol=1e-11)
+
+
+def test_evaluate_with_a_horizon():
+    values = evaluate(deterministic([[0, 0]], [[1, 5]]), [0], 0.5, horizon=3)
+    assert values.tolist() == [[1.75], [1.5], [1]]
+
+
+@pytest.mark.parametrize(
+    ("policy", "message"),
+    [
+        ([2], "action from 0 to 1"),
+        ([-1], "action from 0 to 1"),
+        ([0.5], "action from 0 to 1"),
+        ([[0.5, 0.4]], "sum to 1"),
+        ([[np.nan, 1]], "sum to 1"),
+        ([0, 0], "policy must be"),
+        ([1], "not allowed"),
+    ],
+)
+def test_bad_policies_are_named(policy, message):
+    with pytest.raises(ValueError, match=message):
+        evaluate(deterministic([[0, 0]], [[1, 5]], allowed=[[True, False]]), policy)
 
 
 def test_a_policy_that_changes_with_time_can_be_evaluated():

@@ -10,21 +10,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from dynaq._fallback._agent import Mask
 from dynaq._fallback._sampling import alias_table, take
 
 
 class Record:
+    recent: list[int]  # outcomes that the alias table does not cover yet
+
     def __init__(self, pair: int, reward: float, counts: dict[int, float]) -> None:
         self.pair, self.reward = pair, reward
         self.tabulate(counts)
 
     def tabulate(self, counts: dict[int, float]) -> None:
-        table, total = (
-            (list(counts), *alias_table(list(counts.values()))),
-            int(sum(counts.values())),
-        )
-        recent: list[int] = []
-        self.counts, self.table, self.tabulated, self.recent = counts, table, total, recent
+        table = list(counts), *alias_table(list(counts.values()))
+        total = int(sum(counts.values()))
+        self.counts, self.table, self.tabulated, self.recent = counts, table, total, []
 
     @property
     def total(self) -> int:
@@ -39,9 +39,10 @@ class Record:
         return outcomes[column if word >> 32 < thresholds[column] else aliases[column]]
 
 
-class Model:
-    def __init__(self, n_actions: int, keeps_last: bool, linked: bool) -> None:
-        self.n_actions, self.keeps_last, self.linked = n_actions, keeps_last, linked
+class DynaModel:
+    def __init__(self, settings: Any) -> None:
+        self.n_actions: int = settings.n_actions
+        self.keeps_last, self.linked = settings.model == "last", settings.prioritized
         self.records: dict[int, Record] = {}
         self.visited: list[list[Record]] = []  # each visited state's records
         self.by_state: dict[int, list[Record]] = {}
@@ -56,10 +57,18 @@ class Model:
         siblings += [record]
         self.records[record.pair] = record
 
-    def imagine(self, pair: int) -> None:
-        """Until it is tried, let an action lead back to its own state with no reward."""
-        if pair not in self.records:
-            self.add(Record(pair, 0.0, {pair // self.n_actions: 0.0}))
+    def add_untried(self, state: int, mask: Mask) -> None:
+        """In a new state, let each action lead back there with no reward until it is tried."""
+        for action in range(0 if state in self.by_state else self.n_actions):
+            if mask is None or mask[action]:
+                self.add(Record(state * self.n_actions + action, 0.0, {state: 0.0}))
+
+    def sample(self, word: int) -> tuple[int, float, int]:
+        """A state seen before and an action taken there, with a reward and an outcome."""
+        rank, word = take(word, len(self.visited))
+        nth, word = take(word, len(self.visited[rank]))
+        record = self.visited[rank][nth]
+        return record.pair, record.reward, record.sample(word)
 
     def observe(self, pair: int, reward: float, outcome: int) -> None:
         record = self.records.get(pair)

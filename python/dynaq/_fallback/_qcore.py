@@ -1,39 +1,201 @@
-"""The learner's loops: Q-learning and its relatives, with Dyna planning. Twin of _qcore.pyx."""
+"""Q-learning and Dyna-Q, written plainly: the twin of qcore/_qcore.pyx, with the same bits."""
 
 from contextlib import AbstractContextManager
+from functools import reduce
 from itertools import repeat
+from math import sqrt
+from operator import add
 from threading import Lock
 from typing import Any
 
 import numpy as np
 
 from dynaq._checks import Bools, Floats, Ints
-from dynaq._fallback._planner import Planner
-from dynaq._fallback._rules import DOUBLE, Q_LEARNING, SARSA, Agent, Mask, flat, rate_and_tick
+from dynaq._fallback._agent import Agent, Mask, flat, rate_at
+from dynaq._fallback._model import DynaModel
+from dynaq._fallback._sampling import SplitMix64, sample_slots, take
 from dynaq._fallback._sampling import build_aliases as build_aliases
-from dynaq._fallback._sampling import take
+from dynaq._fallback._sweeping import Sweeper
 
 NO_ACTION = -1
+MAX_REWARD = 1e100
 _PLAIN_INTEGERS = (int, np.int64, np.int32)
 _BETWEEN_EPISODES = (-1, NO_ACTION, 0.0, 0)
 
 
-def _index_below(value: Any, limit: int) -> int:
-    return int(value) if type(value) in _PLAIN_INTEGERS and 0 <= value < limit else -1
+def _is_index(value: Any, limit: int) -> bool:
+    return type(value) in _PLAIN_INTEGERS and 0 <= value < limit
 
 
 class Engine(Agent):
-    """Learns into `tables`, which is a dynaq.rl.settings.Tables."""
+    """Learns into a dynaq.rl.settings.LearnerArrays."""
 
-    def __init__(self, settings: Any, tables: Any) -> None:
-        super().__init__(settings, tables)
-        self.n_states, self.max_reward = settings.n_states, settings.max_reward
-        self.allowed, self.dead_ends = flat(tables.allowed), flat(tables.dead_ends)
-        self.planner = Planner(self, settings, tables) if settings.has_model else None
-        self.model = self.planner.model if self.planner else None
+    def __init__(self, settings: Any, arrays: Any) -> None:
+        super().__init__(settings, arrays)
+        self.allowed, self.tried_at = arrays.allowed, flat(arrays.tried_at)
+        self.model: Any = DynaModel(settings) if settings.has_model else None
+        self.sweeper = None
+        if self.model and settings.prioritized:
+            self.sweeper = Sweeper(self, self.model, arrays.priorities, settings.priority_threshold)
         self.lock = Lock()
-        self.state = self.action = -1
-        self.walk = _BETWEEN_EPISODES
+        self.state = self.action = -1  # of the episode that `start` began
+        self.episode = _BETWEEN_EPISODES  # the one that `train` left open
+
+    def update(self, table: int, pair: int, reward: float, next_value: float) -> None:
+        """Q(S, A) <- Q(S, A) + alpha [R + gamma V(S') - Q(S, A)]"""
+        entry = table * self.n_pairs + pair
+        target = reward + self.gamma * next_value
+        error = target - self.q[entry]
+        change = self.next_alpha(entry) * error
+        self.q[entry] += change
+        if abs(change) > self.change:
+            self.change = abs(change)
+
+    def state_value(self, state: int, mask: Mask, table: int) -> float:
+        """V(S'), which is all that the rules differ in. SARSA's is Q(S', A')."""
+        row = self.row_at(state, mask, table)
+        if self.rule == "q":
+            return max(row)
+        if self.rule == "double":  # the table being updated picks the action; the other values it
+            return self.row_at(state, None, 1 - table)[row.index(max(row))]
+        offered = [value for action, value in enumerate(row) if mask is None or mask[action]]
+        mean = reduce(add, offered, 0.0) / len(offered)  # sum() rounds otherwise than the core
+        return (1.0 - self.epsilon) * max(row) + self.epsilon * mean
+
+    def real_step(
+        self, pair: int, reward: float, outcome: int, mask: Mask, next_action: int | None = None
+    ) -> int:
+        """Learn from S, A, R, S'. Return A', which is chosen here unless it is given.
+
+        The outcome is S', or ~S' if the episode terminated there.
+        """
+        old_value = self.usable_value(pair // self.n_actions) if self.sweeper else 0.0
+        self.count_visit(pair)
+        table = self.random.draw() >> 63 if self.rule == "double" else 0
+
+        if outcome < 0:
+            next_value, next_action = 0.0, NO_ACTION
+        elif self.rule == "sarsa":
+            next_action = self.epsilon_greedy(outcome, mask) if next_action is None else next_action
+            next_value = self.q[outcome * self.n_actions + next_action]
+        else:
+            next_value = self.state_value(outcome, mask, table)
+        self.update(table, pair, reward, next_value)
+        if self.model:
+            self.dyna_step(pair, reward, outcome, old_value)
+        return self.epsilon_greedy(outcome, mask) if next_action is None else next_action
+
+    def dyna_step(self, pair: int, reward: float, outcome: int, old_value: float) -> None:
+        """Model(S, A) <- R, S', and then n simulated steps."""
+        if self.tried_at is not None:  # Dyna-Q+
+            self.tried_at[pair] = self.steps
+            self.model.add_untried(pair // self.n_actions, self.usable_mask(pair // self.n_actions))
+        self.model.observe(pair, reward, outcome)
+        if self.sweeper:
+            self.sweeper.prioritize(pair, old_value)
+        self.plan(self.settings.planning_steps)
+
+    def plan(self, n: int) -> None:
+        for _ in range(n):
+            if not self.sweeper:
+                self.simulated_step()
+            elif not self.sweeper.sweep():
+                return
+
+    def simulated_step(self) -> None:
+        table, word = take(self.random.draw(), 2 if self.rule == "double" else 1)
+        pair, reward, outcome = self.model.sample(word)
+        if self.tried_at is not None:  # Dyna-Q+
+            reward += self.settings.exploration_bonus * sqrt(self.steps - self.tried_at[pair])
+        next_value = 0.0
+        if outcome >= 0:
+            next_value = self.state_value(outcome, self.usable_mask(outcome), table)
+        self.update(table, pair, reward, next_value)
+
+    def train(
+        self, sampler: Any, masks: Any, steps: int, max_length: int, returns: Floats, lengths: Ints
+    ) -> tuple[int, int]:
+        """Stop after `steps`, or once `returns` is full. Return steps taken and episodes ended."""
+        slots, starts, rewards = sampler.slots.data, sampler.starts.data, flat(sampler.rewards)
+        offsets = flat(sampler.offsets) or range(0, len(sampler.slots) + 1, sampler.width)
+        state, action, total, length = self.episode
+        taken = n_ended = 0
+        while taken < steps and n_ended < len(returns):
+            if state < 0:
+                state, _ = sample_slots(starts, 0, len(sampler.starts), self.random.draw())
+                action = self.epsilon_greedy(state, None if masks is None else masks[state])
+            pair = state * self.n_actions + action
+            state, slot = sample_slots(slots, offsets[pair], offsets[pair + 1], self.random.draw())
+            reward = rewards[slot if sampler.by_slot else pair]
+            action = self.real_step(pair, reward, state, None if masks is None else masks[state])
+            taken, total, length = taken + 1, total + reward, length + 1
+            if state < 0 or length >= max_length:
+                returns[n_ended], lengths[n_ended] = total, length
+                state, action, total, length = _BETWEEN_EPISODES
+                n_ended += 1
+        self.episode = state, action, total, length
+        return taken, n_ended
+
+    def learn(self, *columns: Any) -> int:
+        """Return how many rows were applied."""
+        rows = zip(*(repeat(0) if c is None else c.data for c in columns), strict=False)
+        for i, (state, action, reward, next_state, ends, next_action) in enumerate(rows):
+            if not (
+                0 <= min(state, next_state) <= max(state, next_state) < self.settings.n_states
+                and 0 <= min(action, next_action) <= max(action, next_action) < self.n_actions
+                and abs(reward) <= MAX_REWARD
+            ):
+                return i
+            pair, outcome = state * self.n_actions + action, ~next_state if ends else next_state
+            self.real_step(pair, reward, outcome, self.usable_mask(next_state), next_action)
+        return len(columns[0])
+
+    def offer(self, state: int, given: bytes | None) -> Mask:
+        """What both masks allow. Planning remembers a given one, and the actions ever taken."""
+        mask = None if self.allowed is None else self.allowed[state].tolist()
+        if given is None:
+            return mask
+        mask = [a and b for a, b in zip(given, mask or given, strict=True)]
+        if any(mask):
+            if self.usable is None:
+                self.use_masks(np.ones(self.settings.shape, bool))
+            for pair, offered in enumerate(mask, state * self.n_actions):
+                self.usable[pair] = offered or self.visits[pair] > 0
+        return mask
+
+    def start(self, state: int, given: bytes | None) -> Any:
+        """Return NotImplemented, having changed nothing, if no action is allowed."""
+        with self.claim():
+            mask = self.offer(state, given)
+            if mask and not any(mask):
+                return NotImplemented
+            self.state, self.action = state, self.epsilon_greedy(state, mask)
+            return self.action
+
+    def step(self, state: Any, reward: Any, ends: Any, taken: Any, given: bytes | None) -> Any:
+        """Return NotImplemented, having changed nothing, unless all is plainly in order."""
+        with self.claim():
+            action = self.action if taken is None else taken
+            if not (
+                self.state >= 0
+                and _is_index(action, self.n_actions)
+                and _is_index(state, self.settings.n_states)
+                and (isinstance(reward, float) or type(reward) is int)
+                and abs(reward) <= MAX_REWARD
+                and isinstance(ends, bool | np.bool_)
+                and (self.allowed is None or self.allowed[self.state, action])
+            ):
+                return NotImplemented
+            pair, state = self.state * self.n_actions + int(action), int(state)
+            mask = None if ends else self.offer(state, given)
+            if mask and not any(mask):
+                return NotImplemented
+            self.state = self.action = -1  # Ctrl-C in planning leaves no episode open
+            action = self.real_step(pair, float(reward), ~state if ends else state, mask)
+            if ends:
+                return None
+            self.state, self.action = state, action
+            return action
 
     def claim(self) -> AbstractContextManager[Any]:
         """The lock itself, since Ctrl-C could split a Python `__enter__` and leave it held."""
@@ -43,175 +205,21 @@ class Engine(Agent):
             )
         return self.lock
 
-    def use_masks(self, usable: Bools | None) -> None:
-        self.usable, self.usable_table = flat(usable), usable
-
     def capsule(self) -> object:
         raise RuntimeError("compiled hosts need dynaq's compiled core; reinstall with a C compiler")
 
+    def use_masks(self, usable: Bools | None) -> None:
+        self.usable, self.usable_table = flat(usable), usable
+
     def tell(self) -> tuple[Any, ...]:
-        episode = self.state, self.action
-        return self.words.tell(), self.steps, self.epsilon_clock, *episode, *self.walk
+        episodes = self.state, self.action, *self.episode
+        return self.random.counter, self.steps, self.epsilon_clock, *episodes
 
     def seek(self, cursor: Any) -> None:
-        counter, self.steps, clock, self.state, self.action = cursor[:5]
-        self.walk, self.change = cursor[5:], 0.0
-        self.words.seek(counter)
-        self.set_epsilon_clock(clock)
-
-    def current_epsilon(self) -> float:
-        return self.epsilon
+        counter, self.steps, self.epsilon_clock, self.state, self.action = cursor[:5]
+        self.random, self.episode, self.change = SplitMix64(counter), cursor[5:], 0.0
+        self.epsilon = rate_at(self.epsilon_rate, self.epsilon_clock)
 
     def take_change(self) -> float:
         change, self.change = self.change, 0.0
         return change
-
-    def experience(
-        self,
-        state: int,
-        action: int,
-        reward: float,
-        outcome: int,
-        mask: Mask,
-        next_action: int | None = None,
-    ) -> int:
-        """Learn from a real transition. Return the next action, chosen here unless it is given."""
-        pair, planner = state * self.n_actions + action, self.planner
-        before = self.best_usable(state) if planner and planner.queue else 0.0
-        self.visits[pair] += 1
-        self.steps += 1
-        if self.usable is not None:
-            self.usable[pair] = True
-        if self.epsilon_rate:
-            self.set_epsilon_clock(rate_and_tick(self.epsilon_rate, self.epsilon_clock)[1])
-
-        table = self.words.draw() >> 63 if self.rule == DOUBLE else 0
-        if outcome < 0:
-            target, next_action = reward, NO_ACTION
-        elif self.rule == Q_LEARNING:
-            row = self.row_at(outcome, mask)
-            best = max(row)
-            target = reward + self.gamma * best
-        elif self.rule == SARSA:
-            next_action = self.act(outcome, mask) if next_action is None else next_action
-            target = reward + self.gamma * self.q[outcome * self.n_actions + next_action]
-        else:
-            target = reward + self.gamma * self.future_value(outcome, mask, table)
-        self.move(pair + self.n_pairs if table else pair, target)
-
-        if planner:
-            planner.digest(state, pair, reward, outcome, before)
-        if next_action is not None:
-            return next_action
-        if self.rule != Q_LEARNING or planner or outcome == state:
-            return self.act(outcome, mask)
-        return self.choose(row, best, mask)
-
-    def offer(self, state: int, mask: bytes | None) -> Mask:
-        """The mask for a choice. A given one is remembered, along with the actions taken there."""
-        if mask is None:
-            return self.mask_at(self.allowed, state)
-        for pair, offered in enumerate(mask, state * self.n_actions):
-            self.usable[pair] = offered or self.visits[pair] > 0
-        return mask
-
-    def start(self, state: int, mask: bytes | None) -> int:
-        with self.claim():
-            self.state, self.action = state, self.act(state, self.offer(state, mask))
-            return self.action
-
-    def step(
-        self, next_state: Any, reward: Any, terminated: Any, taken: Any, mask: bytes | None
-    ) -> Any:
-        """Return NotImplemented, having changed nothing, unless all is plainly in order."""
-        with self.claim():
-            state, outcome = self.state, _index_below(next_state, self.n_states)
-            action = self.action if taken is None else _index_below(taken, self.n_actions)
-            if (
-                min(state, action, outcome) < 0
-                or not (isinstance(reward, float) or type(reward) is int)
-                or not abs(reward) <= self.max_reward
-                or not isinstance(terminated, bool | np.bool_)
-            ):
-                return NotImplemented
-            if self.allowed is not None and (
-                not self.allowed[state * self.n_actions + action]
-                or (self.dead_ends[outcome] and not terminated)
-            ):
-                return NotImplemented
-
-            offered = self.offer(outcome, mask)
-            outcome = ~outcome if terminated else outcome
-            self.state = self.action = -1
-            action = self.experience(state, action, float(reward), outcome, offered)
-            if terminated:
-                return None
-            self.state, self.action = outcome, action
-            return action
-
-    def plan(self, n: int) -> None:
-        assert self.planner
-        self.planner.plan(n)
-
-    def begin_episode(self, course: Any) -> tuple[int, int]:
-        column, word = take(self.words.draw(), len(course.world.starts))
-        threshold, own, alias, _ = course.world.starts[column].tolist()
-        position = own if word >> 32 < threshold & 0xFFFFFFFF else alias
-        return position, self.act(
-            position, None if course.masks is None else course.masks[position]
-        )
-
-    def train(
-        self, course: Any, steps: int, max_length: int, gains: Floats, lengths: Ints
-    ) -> tuple[int, int]:
-        """Stop after `steps`, or once `gains` is full. Return steps taken and episodes ended."""
-        world, n_actions, experience = course.world, self.n_actions, self.experience
-        thresholds = world.slots.view(np.uint32)[:, 0].data
-        owns, aliases, alias_columns = (world.slots[:, field].data for field in (1, 2, 3))
-        offsets, rewards = flat(world.offsets), flat(world.rewards)
-        width, by_slot, masks = world.width, world.rewards_by_slot, flat(course.masks)
-        stock, restock = self.words.stock, self.words.restock
-        position, action, gain, length = self.walk
-        done = n_ended = 0
-        for done in range(1, steps + 1):  # noqa: B007
-            if position < 0:
-                position, action = self.begin_episode(course)
-            row = position * n_actions + action
-            if offsets is None:
-                first = row * width
-            else:
-                first, width = offsets[row], offsets[row + 1] - offsets[row]
-            digits = (stock or restock()).pop() * width >> 32  # a column, then a 32-bit coin
-            slot = first + (digits >> 32)
-            if digits & 0xFFFFFFFF < thresholds[slot]:
-                reached, reward = owns[slot], rewards[slot if by_slot else row]
-            else:
-                reached = aliases[slot]
-                reward = rewards[first + alias_columns[slot] if by_slot else row]
-            mask = None if masks is None or reached < 0 else self.mask_at(masks, reached)
-            position, action = reached, experience(position, action, reward, reached, mask)
-            gain += reward
-            length += 1
-            if reached < 0 or length >= max_length:
-                gains[n_ended], lengths[n_ended] = gain, length
-                position, action, gain, length = _BETWEEN_EPISODES
-                n_ended += 1
-                if n_ended == len(gains):
-                    break
-        self.walk = position, action, gain, length
-        return done, n_ended
-
-    def learn(self, *columns: Any) -> int:
-        """Return how many rows were applied."""
-        rows = zip(*(repeat(0) if c is None else c.tolist() for c in columns), strict=False)
-        for i, (state, action, reward, following, ends, next_action) in enumerate(rows):
-            if not (
-                0 <= min(state, following) <= max(state, following) < self.n_states
-                and 0 <= min(action, next_action) <= max(action, next_action) < self.n_actions
-                and abs(reward) <= self.max_reward
-            ):
-                return i
-            mask = self.mask_at(self.usable, following)
-            outcome = ~following if ends else following
-            self.experience(state, action, reward, outcome, mask, next_action)
-        return len(columns[0])

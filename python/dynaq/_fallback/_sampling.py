@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,40 +11,39 @@ from dynaq._checks import Floats, Ints
 
 WORD = 2**64 - 1
 _STRIDE = 0x9E3779B97F4A7C15
-_STOCK_SIZE = 500  # NumPy would drop and retake the GIL for more, which starves other threads
-_OFFSETS = np.arange(_STOCK_SIZE, 0, -1, dtype=np.uint64) * np.uint64(_STRIDE)
+_BATCH = 500  # NumPy would drop and retake the GIL for more, which starves other threads
 
 
-class Words:
-    """The generator. NumPy mixes many counters at once, and `stock` holds them, last first."""
+class SplitMix64:
+    """Each word is a scrambled counter, so NumPy can make a batch of them ahead."""
 
-    def __init__(self) -> None:
-        self.stock: list[int] = []
-        self._end = 0
-
-    def tell(self) -> int:
-        return (self._end - len(self.stock) * _STRIDE) & WORD
-
-    def seek(self, counter: int) -> None:
-        self.stock.clear()
-        self._end = counter
+    def __init__(self, counter: int) -> None:
+        self.counter = counter
+        self._ahead: list[int] = []  # the next word last
 
     def draw(self) -> int:
-        return (self.stock or self.restock()).pop()
-
-    def restock(self) -> list[int]:
-        words = np.uint64(self._end) + _OFFSETS
-        words = (words ^ (words >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-        words = (words ^ (words >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-        self.stock += (words ^ (words >> np.uint64(31))).tolist()
-        self._end = (self._end + _STOCK_SIZE * _STRIDE) & WORD
-        return self.stock
+        if not self._ahead:
+            words = np.arange(_BATCH, 0, -1, dtype=np.uint64) * _STRIDE + self.counter
+            words = (words ^ words >> 30) * 0xBF58476D1CE4E5B9
+            words = (words ^ words >> 27) * 0x94D049BB133111EB
+            self._ahead = (words ^ words >> 31).tolist()
+        self.counter = (self.counter + _STRIDE) & WORD
+        return self._ahead.pop()
 
 
 def take(word: int, n: int) -> tuple[int, int]:
     """Read the word as a fraction. Return its first digit in base `n`, and the rest."""
     product = word * n
     return product >> 64, product & WORD
+
+
+def sample_slots(slots: Any, first: int, end: int, word: int) -> tuple[int, int]:
+    """An outcome of the alias table in slots `first` to `end`, and the slot that owns it."""
+    digits = word * (end - first)  # a column, and then a 32-bit coin
+    slot, coin = first + (digits >> 64), digits >> 32 & 0xFFFFFFFF
+    if coin < slots[slot, 0] & 0xFFFFFFFF:
+        return slots[slot, 1], slot
+    return slots[slot, 2], first + slots[slot, 3]
 
 
 def alias_table(weights: Sequence[float]) -> tuple[list[int], list[int]]:
@@ -66,14 +66,7 @@ def alias_table(weights: Sequence[float]) -> tuple[list[int], list[int]]:
 
 def build_aliases(offsets: Ints, weights: Floats, slots: NDArray[np.int32]) -> None:
     """Fill the alias table of each row `offsets[i]:offsets[i + 1]`."""
-    span = slice(offsets[0], offsets[-1])
-    listed = weights[span].tolist()
-    thresholds: list[int] = []
-    aliases: list[int] = []
-    for first, end in pairwise((offsets - offsets[0]).tolist()):
-        row_thresholds, row_aliases = alias_table(listed[first:end])
-        thresholds += row_thresholds
-        aliases += row_aliases
-    slots[span, 0] = np.array(thresholds, np.uint32).view(np.int32)
-    slots[span, 3] = aliases
-    slots[span, 2] = slots[np.repeat(offsets[:-1], np.diff(offsets)) + slots[span, 3], 1]
+    for first, end in pairwise(offsets.tolist()):
+        thresholds, aliases = alias_table(weights[first:end].tolist())
+        row = slots[first:end]
+        row[:, 0].view(np.uint32)[:], row[:, 2], row[:, 3] = thresholds, row[aliases, 1], aliases

@@ -11,7 +11,7 @@ import numpy as np
 
 from dynaq import _core as core
 from dynaq._checks import Floats, Ints
-from dynaq.rl.table import Table
+from dynaq.rl.problem import DecisionProblem
 
 _SLOW_RATE = 0.7  # a sweep that leaves more of the residual than this is slower than BiCGSTAB
 _FEW_SWEEPS = 50
@@ -22,13 +22,13 @@ _Operator = Callable[[Floats], Floats]
 
 
 class Chain:
-    """The Markov chain that follows from choosing one row of `table` in each state."""
+    """The Markov chain that follows from choosing one row of `problem` in each state."""
 
-    def __init__(self, table: Table, chosen: Ints, gamma: float) -> None:
+    def __init__(self, problem: DecisionProblem, chosen: Ints, gamma: float) -> None:
         self.chosen = chosen
-        self._table = table
-        self._rows = table.rows.take(chosen)
-        self._rewards = table.rewards[chosen]
+        self._problem = problem
+        self._rows = problem.rows.take(chosen)
+        self._rewards = problem.rewards[chosen]
         self._gamma = gamma
 
     def sweep(
@@ -103,7 +103,7 @@ class Chain:
         from scipy.sparse import identity
         from scipy.sparse.linalg import splu
 
-        moves = self._table.matrix[self.chosen]
+        moves = self._problem.matrix[self.chosen]
         if rough:
             moves.data[moves.data <= 0.5] = 0.0
             moves.eliminate_zeros()

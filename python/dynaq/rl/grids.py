@@ -29,10 +29,27 @@ SCCCCCCCCCCG
 
 
 class GridWorld:
-    """Rows of cells, split at white space: S start, G goal, # wall, C cliff, . empty.
+    """A maze drawn as text. The state is `row * width + column`, and the actions are `MOVES`.
 
-    The state is `row * width + column`, and the actions are `MOVES`. A move into a wall or off the
-    grid stays put. A move onto a cliff leads back to the start. Each move earns one of the rewards.
+    Parameters
+    ----------
+    layout
+        Rows of cells, split at white space: S start, G goal, # wall, C cliff, . empty. A move into
+        a wall or off the grid stays put, and one onto a cliff leads back to the start.
+    step_reward, goal_reward, cliff_reward
+        Each move earns one of these, by the cell that it reaches.
+
+    Attributes
+    ----------
+    mdp
+        The maze as an `MDP`.
+
+    Examples
+    --------
+    >>> from dynaq.rl.grids import GridWorld
+    >>> maze = GridWorld("S#G ...")
+    >>> maze.path(dq.solve(maze.mdp).policy)
+    [0, 3, 4, 5, 2]
     """
 
     def __init__(
@@ -69,7 +86,18 @@ class GridWorld:
         )  # fmt: skip
 
     def path(self, policy: ArrayLike) -> list[int] | None:
-        """The states that a policy visits from the start to a goal, or None if it reaches none."""
+        """Follow a policy from the start.
+
+        Parameters
+        ----------
+        policy
+            An action for each state.
+
+        Returns
+        -------
+        list or None
+            The states visited up to a goal, or None if the policy reaches none.
+        """
         actions, path = np.asarray(policy), [self.start]
         while not self.mdp.terminal[path[-1]]:
             if len(path) > self.cells.size:

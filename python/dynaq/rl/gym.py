@@ -1,24 +1,27 @@
 """The bridge to Gymnasium: learning in an environment, and toy-text environments as MDPs."""
 
-from __future__ import annotations
-
 import math
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from dynaq._checks import require_extra
+from dynaq._checks import Floats, Ints, require_extra
 from dynaq.rl.mdp import MDP
-
-if TYPE_CHECKING:
-    from dynaq.rl.history import Run
-
-_STEPS_PER_REPORT = 1000
 
 
 class Numbering:
-    """Numbers a discrete space's members from 0. In a tuple, the last part counts fastest."""
+    """Numbers the members of a Gymnasium space from 0. In a tuple, the last part counts fastest.
+
+    Parameters
+    ----------
+    space
+        A `Discrete` space, or a `Tuple` of them.
+
+    Attributes
+    ----------
+    size
+        How many members there are.
+    """
 
     def __init__(self, space: Any) -> None:
         spaces = require_extra("gymnasium.spaces", "gym")
@@ -37,7 +40,7 @@ class Numbering:
             )
 
     def index(self, member: Any) -> int:
-        """The state or action number of an observation or action."""
+        """The state or action number of `member`, an observation or an action."""
         if not self._parts:
             index = int(member) - self._start
             if not 0 <= index < self.size or int(member) != member:
@@ -49,7 +52,7 @@ class Numbering:
         return index
 
     def member(self, index: int) -> Any:
-        """The observation or action with this number."""
+        """The observation or action whose number is `index`."""
         if not self._parts:
             return int(index) + self._start
         items = []
@@ -69,62 +72,75 @@ class Numbering:
 
 
 def table_shape(env: Any) -> tuple[int, int]:
-    """The numbers of states and actions that a learner needs for this environment."""
+    """The size of the table that an environment needs.
+
+    Parameters
+    ----------
+    env
+        A Gymnasium environment.
+
+    Returns
+    -------
+    tuple
+        `n_states` and `n_actions`, for `QLearner`.
+    """
     return Numbering(env.observation_space).size, Numbering(env.action_space).size
 
 
-class Environment:
-    """A Gymnasium environment in a learner's terms."""
+class GymPlayer:
+    """Steps a learner through a Gymnasium environment."""
 
-    def __init__(self, env: Any, shape: tuple[int, int]) -> None:
+    def __init__(self, env: Any, learner: Any) -> None:
         if not hasattr(env, "observation_space"):
             raise TypeError(
                 f"train needs an MDP or a Gymnasium environment, not {type(env).__name__}"
             )
-        self._env = env
+        self._env, self._learner = env, learner
         self._states, self._actions = Numbering(env.observation_space), Numbering(env.action_space)
-        needed = self._states.size, self._actions.size
+        needed, shape = table_shape(env), (learner.n_states, learner.n_actions)
         if needed != shape:
             raise ValueError(f"this environment needs a QLearner{needed}, not a QLearner{shape}")
+        # Each call of `train` reseeds the environment, so the learner's seed fixes the whole run.
+        entropy = np.random.SeedSequence(learner.seed, spawn_key=(learner.steps,))
+        self._seed: int | None = int(entropy.generate_state(1)[0])
+        self._episode: tuple[Any, float, int] = None, 0.0, 0
 
-    def play(self, learner: Any, run: Run) -> Iterator[tuple[int, list[float], list[int]]]:
-        """Yield steps taken and the ended episodes' returns and lengths, a stretch at a time."""
-        env, states, actions = self._env, self._states, self._actions
-        # Each call reseeds the environment, so that the learner's seed fixes the whole run.
-        seed: int | None = int(
-            np.random.SeedSequence(learner.seed, spawn_key=(learner.steps,)).generate_state(1)[0]
-        )
-        action, gain, length = None, 0.0, 0
-        while not run.is_over:
-            gains: list[float] = []
-            lengths: list[int] = []
-            taken, limit = 0, min(run.next_steps, _STEPS_PER_REPORT)
-            while taken < limit and run.episodes + len(gains) < run.max_episodes:
-                if action is None:
-                    observation, info = env.reset(seed=seed)
-                    seed, gain, length = None, 0.0, 0
-                    mask = actions.mask(info.get("action_mask"))
-                    action = learner.start(states.index(observation), mask)
-                observation, reward, terminated, truncated, info = env.step(actions.member(action))
+    def play(self, steps: int, max_length: int, returns: Floats, lengths: Ints) -> tuple[int, int]:
+        env, learner, states, actions = self._env, self._learner, self._states, self._actions
+        action, total, length = self._episode
+        taken = n_ended = 0
+        while taken < steps and n_ended < len(returns):
+            if action is None:
+                (observation, info), self._seed = env.reset(seed=self._seed), None
                 mask = actions.mask(info.get("action_mask"))
-                if truncated and mask is not None and not np.any(mask):
-                    mask = None
-                reward = float(reward)
-                action = learner.step(states.index(observation), reward, terminated, None, mask)
-                taken, gain, length = taken + 1, gain + reward, length + 1
-                if terminated or truncated or length >= run.max_length:
-                    gains.append(gain)
-                    lengths.append(length)
-                    action = None
-            yield taken, gains, lengths
+                action = learner.start(states.index(observation), mask)
+            observation, reward, terminated, truncated, info = env.step(actions.member(action))
+            mask = actions.mask(info.get("action_mask"))
+            if truncated and mask is not None and not np.any(mask):
+                mask = None
+            action = learner.step(states.index(observation), float(reward), terminated, None, mask)
+            taken, total, length = taken + 1, total + float(reward), length + 1
+            if terminated or truncated or length >= max_length:
+                returns[n_ended], lengths[n_ended] = total, length
+                action, total, length, n_ended = None, 0.0, 0, n_ended + 1
+        self._episode = action, total, length
+        return taken, n_ended
 
 
 def to_mdp(env: Any) -> MDP:
     """A toy-text environment (FrozenLake, Taxi, CliffWalking) as an MDP with the same numbering.
 
-    It is built from `env.unwrapped.P`, so wrappers play no part: pass a time limit to `train` as
-    `max_episode_steps`. One more terminal state is added at the end if the same state can be
-    reached both with and without terminating.
+    Parameters
+    ----------
+    env
+        An environment with the table `env.unwrapped.P`. Wrappers play no part, so pass a time limit
+        to `train` as `max_episode_steps`.
+
+    Returns
+    -------
+    MDP
+        It has one more terminal state, at the end, if the same state can be reached both with and
+        without terminating.
     """
     inner = getattr(env, "unwrapped", env)
     if not hasattr(inner, "P") or getattr(inner, "fickle_passenger", False):

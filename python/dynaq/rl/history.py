@@ -4,15 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from dynaq._checks import Floats, Ints, positive_number, whole_number
+from dynaq.report.progress import progress_bar
 from dynaq.rl.settings import MAX_STEPS
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+# Takes up to so many steps, with episodes cut off at a length, and writes down the returns and
+# lengths of those that end, until there is no more room. Returns steps taken and episodes ended.
+Advance: TypeAlias = Callable[[int, int, Floats, Ints], tuple[int, int]]
 
 _FIRST_WINDOW = 500
 _WINDOW_GROWTH = 8  # a window is an eighth as long as all before it
@@ -22,19 +27,42 @@ _ENDLESS = 10_000_000
 
 @dataclass(frozen=True, eq=False, repr=False)
 class History:
-    steps: int  # real steps taken
-    returns: Floats  # each ended episode's undiscounted sum of rewards
-    lengths: Ints  # and its steps
-    checkpoints: Ints  # the step at which each window of training ended
-    q_changes: Floats  # the largest single update of Q in that window
-    converged: bool  # whether `tol` stopped the training
+    """What happened in one call of `QLearner.train`.
+
+    Attributes
+    ----------
+    steps
+        Real steps taken.
+    returns, lengths
+        Each ended episode's undiscounted sum of rewards, and its steps.
+    checkpoints
+        The step at which each window of training ended. Windows grow with the run.
+    q_changes
+        The largest single update of Q in each window.
+    converged
+        Whether `tol` stopped the training.
+    """
+
+    steps: int
+    returns: Floats
+    lengths: Ints
+    checkpoints: Ints
+    q_changes: Floats
+    converged: bool
 
     @property
     def episodes(self) -> int:
+        """How many episodes ended."""
         return len(self.returns)
 
     def plot(self) -> Figure:
-        """The learning curve. Save it with `.savefig(path)`."""
+        """Draw the learning curve.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            Save it with `.savefig(path)`.
+        """
         from dynaq.report.learning import learning_curve
 
         return learning_curve(self.returns, self.checkpoints, self.q_changes)
@@ -44,78 +72,59 @@ class History:
         return f"<History: {self.steps:,} steps, {self.episodes:,} episodes{ending}>"
 
 
-class Run:
-    """The limits and the record of one call of `train`."""
+class TrainingRun:
+    """The limits and the record of one call of `train`, which is made of windows of steps."""
 
-    def __init__(
-        self, steps: Any, episodes: Any, max_episode_steps: Any, tol: Any, q: Floats
-    ) -> None:
+    def __init__(self, steps: Any, episodes: Any, max_episode_steps: Any, tol: Any) -> None:
         if steps is None and episodes is None:
             raise ValueError("say how long to train: give steps= or episodes=")
-        self.max_steps = _limit("steps", steps, 0)
-        self.max_episodes = _limit("episodes", episodes, 0)
-        self.max_length = _limit("max_episode_steps", max_episode_steps, 1)
+        self._max_steps = _limit("steps", steps, 0)
+        self._max_episodes = _limit("episodes", episodes, 0)
+        self._max_length = _limit("max_episode_steps", max_episode_steps, 1)
+        self._tol = -1.0 if tol is None else positive_number("tol", tol)
         self.may_never_end = steps is None and max_episode_steps is None
-        self._tol = None if tol is None else positive_number("tol", tol)
-        self._q = q
-        self.steps = self.episodes = 0
-        self._last_ending = 0
-        self._window = range(_FIRST_WINDOW)
-        self._converged = False
+        self._steps = self._episodes = self._last_ending = 0
         self._returns: list[Floats] = [np.empty(0)]
         self._lengths: list[Ints] = [np.empty(0, np.int64)]
-        self._checkpoints: list[int] = []
-        self._changes: list[float] = []
 
-    @property
-    def is_over(self) -> bool:
-        return self.steps >= self.max_steps or self.episodes >= self.max_episodes or self._converged
+    def record(
+        self, advance: Advance, most_steps: int, engine: Any, q: Floats, show: bool | None
+    ) -> History:
+        """Advance by `most_steps` at a time, at most, until a limit is reached."""
+        checkpoints, changes, converged = [], [], False
+        engine.take_change()
+        with progress_bar("Training", 1.0, show) as report:
+            while self._room(self._max_steps) and not converged:
+                first = self._steps
+                end = min(first + max(_FIRST_WINDOW, first // _WINDOW_GROWTH), self._max_steps)
+                while room := self._room(end):
+                    self._advance(advance, min(room, most_steps), q.shape[1])
+                    report(max(self._steps / self._max_steps, self._episodes / self._max_episodes))
+                checkpoints.append(self._steps)
+                changes.append(engine.take_change())
+                if changes[-1] <= self._tol and self._steps - first >= _STEPS_PER_PAIR * q[0].size:
+                    converged = bool(q.min() < q.max())  # before any reward, Q stands still too
+        episodes = np.concatenate(self._returns), np.concatenate(self._lengths)
+        windows = np.array(checkpoints, np.int64), np.array(changes)
+        return History(self._steps, *episodes, *windows, converged)
 
-    @property
-    def share_done(self) -> float:
-        return max(self.steps / self.max_steps, self.episodes / self.max_episodes)
+    def _room(self, end: int) -> int:
+        return end - self._steps if self._episodes < self._max_episodes else 0
 
-    @property
-    def next_steps(self) -> int:
-        """The most steps that may be taken before the next call of `add`."""
-        return min(self._window.stop, self.max_steps) - self.steps
-
-    def add(self, steps: int, returns: Any, lengths: Any, take_change: Callable[[], float]) -> None:
-        self.steps += steps
-        if len(returns):
-            self._returns.append(np.array(returns, np.float64))
-            self._lengths.append(np.array(lengths, np.int64))
-            self.episodes += len(returns)
-            self._last_ending = self.steps
-        if self.steps == self._window.stop or self.is_over:
-            self._close_window(take_change())
-
-    def refuse_endless(self, n_states: int) -> None:
-        open_for = self.steps - self._last_ending
+    def _advance(self, advance: Advance, steps: int, n_states: int) -> None:
+        room = min(steps, self._max_episodes - self._episodes)
+        returns, lengths = np.empty(room), np.empty(room, np.int64)
+        taken, ended = advance(steps, self._max_length, returns, lengths)
+        self._steps += taken
+        if ended:
+            self._returns.append(returns[:ended].copy())
+            self._lengths.append(lengths[:ended].copy())
+            self._episodes, self._last_ending = self._episodes + ended, self._steps
+        open_for = self._steps - self._last_ending
         if self.may_never_end and open_for > _ENDLESS + 100 * n_states:
             raise ValueError(
                 f"an episode has not ended in {open_for:,} steps; give max_episode_steps= or steps="
             )
-
-    def _close_window(self, change: float) -> None:
-        self._checkpoints.append(self.steps)
-        self._changes.append(change)
-        long_enough = self.steps - self._window.start >= _STEPS_PER_PAIR * self._q[0].size
-        if self._tol is not None and change <= self._tol and long_enough:
-            # A table that has met no reward yet stands still too.
-            self._converged = bool(self._q.min() < self._q.max())
-        length = max(_FIRST_WINDOW, self.steps // _WINDOW_GROWTH)
-        self._window = range(self.steps, self.steps + length)
-
-    def history(self) -> History:
-        return History(
-            self.steps,
-            np.concatenate(self._returns),
-            np.concatenate(self._lengths),
-            np.array(self._checkpoints, np.int64),
-            np.array(self._changes),
-            self._converged,
-        )
 
 
 def _limit(name: str, value: Any, low: int) -> int:

@@ -7,64 +7,89 @@ The loops are in the core or its twin. This module checks what goes into them.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, Self, cast
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 
 from dynaq import _core as core
-from dynaq._checks import Bools, Floats, Ints, flag, real_number, whole_number
-from dynaq.report.progress import progress_bar
-from dynaq.rl import gym, saving
-from dynaq.rl.history import History, Run
+from dynaq._checks import Floats, Ints, flag, real_number, whole_number
+from dynaq.rl import saving
+from dynaq.rl.gym import GymPlayer
+from dynaq.rl.history import Advance, History, TrainingRun
 from dynaq.rl.logged import Log, check_rows, typed_log
-from dynaq.rl.mdp import MDP
+from dynaq.rl.mdp import MDP, checked_mask
 from dynaq.rl.model import ModelArrays, as_mdp, stored_model
-from dynaq.rl.settings import (
-    MAX_REWARD,
-    MAX_STEPS,
-    Cursor,
-    Settings,
-    Tables,
-    checked_mask,
-    checked_values,
-    new_tables,
-)
-from dynaq.rl.world import can_resume, set_course
+from dynaq.rl.sampler import has_outcomes, joint_masks, sampler_of
+from dynaq.rl.settings import MAX_REWARD, MAX_STEPS, Cursor, LearnerArrays, LearnerSettings
 from dynaq.storage import State, Storable
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
     from dynaq._qcore import Engine
-    from dynaq.rl.schedules import Schedule
+    from dynaq.rl.schedules import RateSchedule
+
+_GYM_STEPS_PER_REPORT = 1000
 
 
 def _setting(name: str) -> Any:
-    return property(lambda learner: getattr(learner._settings, name))
+    return property(lambda learner: getattr(learner._settings, name), doc=f"The setting `{name}`.")
 
 
 class QLearner(Storable):
-    """A table of action values, learned from an MDP, an environment, a log or the caller's loop.
+    """A table of action values, learned from an MDP, an environment, a log or your own loop.
 
-    `alpha` and `epsilon` are numbers or schedules; the defaults converge without tuning. `rule` is
-    "q", "double", "sarsa" or "expected_sarsa". `allowed` is a boolean (S, A) mask.
+    Parameters
+    ----------
+    n_states, n_actions
+        The size of the table. States and actions are numbered from 0.
+    gamma
+        The discount, from 0 to 1. At 0.95, a reward 14 steps away counts half.
+    alpha
+        The step size: a number, a `Harmonic` or a `Geometric`. The default converges untuned.
+    epsilon
+        The chance of a random action, given in the same way. The default explores a great deal.
+    rule
+        What the next state is worth: its best value ("q"), one table's value of the other's best
+        action ("double"), the value of the next action ("sarsa"), or the mean of that over the
+        exploring policy ("expected_sarsa").
+    planning_steps
+        Simulated updates after each real transition. Above 0, this is Dyna-Q.
+    model
+        What planning replays: every outcome by its count ("counts"), or the latest ("last").
+    allowed
+        Booleans of shape (n_states, n_actions): the actions open in each state.
+    initial_q
+        A number, one value for each action, or a whole table.
+    seed
+        Fixes every random choice. By default one is drawn from the system.
+    keep_model
+        Keep a model even with no planning steps, for `plan` and `to_mdp`.
+    prioritized
+        Plan by prioritized sweeping: update the pairs that are most out of date first.
+    priority_threshold
+        Sweeping stops when no pair can be out of date by more than this.
+    exploration_bonus
+        Dyna-Q+'s kappa. A simulated reward gains kappa * sqrt(steps since the action was tried).
 
-    With `planning_steps` above 0, each real transition also updates a model and is followed by
-    that many simulated updates. `model` is "counts" (every outcome, mean rewards) or "last".
-    `keep_model` keeps one without planning, for `plan` and `to_mdp`. `prioritized` backs up the
-    pairs that are most out of date first, down to `priority_threshold`. `exploration_bonus` is
-    Dyna-Q+'s kappa: a simulated reward gains kappa * sqrt(real steps since the action was tried).
+    Examples
+    --------
+    >>> mdp = dq.MDP([[[0.8, 0.2], [1, 0]], [[0, 1], [1, 0]]], rewards=[[10, -5], [4, -5]])
+    >>> learner = dq.QLearner(2, 2, planning_steps=5, seed=0)
+    >>> history = learner.train(mdp, steps=2_000)
+    >>> learner.policy().tolist()
+    [0, 1]
     """
 
-    __slots__ = ("__weakref__", "_course", "_engine", "_seed", "_settings", "_tables")
+    __slots__ = ("__weakref__", "_arrays", "_engine", "_seed", "_settings", "_signature")
     kind = "learner"
 
     n_states: int = _setting("n_states")
     n_actions: int = _setting("n_actions")
     gamma: float = _setting("gamma")
-    alpha: Schedule = _setting("alpha")
-    epsilon: Schedule = _setting("epsilon")
+    alpha: RateSchedule = _setting("alpha")
+    epsilon: RateSchedule = _setting("epsilon")
     rule: str = _setting("rule")
     planning_steps: int = _setting("planning_steps")
     model: str = _setting("model")
@@ -74,11 +99,11 @@ class QLearner(Storable):
         n_states: int,
         n_actions: int,
         gamma: float = 0.95,
-        alpha: Schedule | None = None,
-        epsilon: Schedule | None = None,
-        rule: str = "q",
+        alpha: RateSchedule | None = None,
+        epsilon: RateSchedule | None = None,
+        rule: Literal["q", "double", "sarsa", "expected_sarsa"] = "q",
         planning_steps: int = 0,
-        model: str = "counts",
+        model: Literal["counts", "last"] = "counts",
         allowed: ArrayLike | None = None,
         initial_q: ArrayLike = 0.0,
         seed: int | None = None,
@@ -88,50 +113,44 @@ class QLearner(Storable):
         priority_threshold: float = 0.0,
         exploration_bonus: float = 0.0,
     ) -> None:
-        settings = Settings(
+        settings = LearnerSettings(
             n_states, n_actions, gamma, alpha, epsilon, rule, planning_steps, model,
             keep_model, prioritized, priority_threshold, exploration_bonus,
         )  # fmt: skip
-        values = checked_values("initial_q", initial_q, settings.shape)
+        values = settings.checked_values("initial_q", initial_q)
         entropy = np.random.SeedSequence(None if seed is None else _checked_seed(seed))
-        tables = new_tables(settings, allowed)
+        arrays = LearnerArrays.new(settings, allowed)
         if values.any():  # untouched zeros take no memory
-            tables.q[...] = values
+            arrays.q[...] = values
         counter = int(entropy.generate_state(1, np.uint64)[0])
         cursor = Cursor(counter, 0, settings.epsilon_rate.first_clock)
-        usable = None if tables.allowed is None else tables.allowed.copy()
-        self._assemble(settings, tables, usable, cursor, entropy.entropy, course=0)
+        self._assemble(settings, arrays, cursor, entropy.entropy)
+        if arrays.allowed is not None:
+            self._engine.use_masks(arrays.allowed.copy())
 
     def _assemble(
-        self,
-        settings: Settings,
-        tables: Tables,
-        usable: Bools | None,
-        cursor: Cursor,
-        seed: Any,
-        course: int,
+        self, settings: LearnerSettings, arrays: LearnerArrays, cursor: Cursor, seed: Any
     ) -> None:
-        self._settings, self._tables, self._seed = settings, tables, _checked_seed(seed)
-        self._course = course  # the signature of the MDP in which `train` left an episode open
-        self._engine: Engine = core.qcore.Engine(settings, tables)
-        self._engine.use_masks(usable)
+        self._settings, self._arrays, self._seed = settings, arrays, _checked_seed(seed)
+        self._signature = 0  # of the MDP in which `train` left an episode open
+        self._engine: Engine = core.qcore.Engine(settings, arrays)
         self._engine.seek(cursor)
 
     @property
     def q(self) -> Floats:
         """The live (S, A) table. With rule="double", a read-only copy of the two tables' mean."""
-        tables = self._tables.q
+        tables = self._arrays.q
         return tables[0] if len(tables) == 1 else _read_only((tables[0] + tables[1]) / 2)
 
     @q.setter
     def q(self, values: ArrayLike) -> None:
-        with self._engine.claim():
-            self._tables.q[...] = checked_values("q", values, self._settings.shape)
+        with self.lock:
+            self._arrays.q[...] = self._settings.checked_values("q", values)
 
     @property
     def visits(self) -> Ints:
         """How often each action was really taken in each state; live and read-only."""
-        return _read_only(self._tables.visits.view())
+        return _read_only(self._arrays.visits.view())
 
     @property
     def steps(self) -> int:
@@ -145,7 +164,8 @@ class QLearner(Storable):
 
     @property
     def current_epsilon(self) -> float:
-        return self._engine.current_epsilon()
+        """The chance that the next action is a random one."""
+        return self._engine.epsilon
 
     @property
     def capsule(self) -> object:
@@ -157,20 +177,38 @@ class QLearner(Storable):
         """Hold this, in a `with` block, while compiled code calls the learner."""
         return self._engine.claim()
 
-    @property
-    def _usable(self) -> Bools | None:
-        """`allowed`, narrowed by the masks that states have come with."""
-        return self._engine.usable_table
-
     def policy(self) -> Ints:
-        """The best allowed action in each state; among equals, the lowest."""
-        values = self.q if self._usable is None else np.where(self._usable, self.q, -np.inf)
+        """The greedy policy.
+
+        Returns
+        -------
+        ndarray
+            The best allowed action in each state; among equals, the lowest.
+        """
+        usable = self._engine.usable_table
+        values = self.q if usable is None else np.where(usable, self.q, -np.inf)
         return np.asarray(values.argmax(axis=1), np.int64)
 
     def start(self, state: int, allowed: ArrayLike | None = None) -> int:
-        """Begin an episode and return its first action. Nothing is learned."""
+        """Begin an episode in your own loop. Nothing is learned.
+
+        Parameters
+        ----------
+        state
+            Where the episode begins.
+        allowed
+            A flag for each action, which binds this one choice.
+
+        Returns
+        -------
+        int
+            The first action.
+        """
         state = whole_number("state", state, 0, self.n_states - 1)
-        return self._engine.start(state, self._choices(state, allowed))
+        action: int = self._engine.start(state, self._mask_bytes(allowed))
+        if action is NotImplemented:
+            raise _dead_end(state)
+        return action
 
     def step(
         self,
@@ -180,10 +218,31 @@ class QLearner(Storable):
         taken: int | None = None,
         allowed: ArrayLike | None = None,
     ) -> int | None:
-        """Learn from the last action's outcome. Return the next action, or None if `terminated`.
+        """Learn from the outcome of the last action, and choose the next.
 
-        `taken` is the action really carried out, if not the one suggested. `allowed` masks the
-        actions in `next_state`. An episode that is cut off is not terminated: just `start` again.
+        Parameters
+        ----------
+        next_state, reward
+            What followed the action.
+        terminated
+            Whether the episode has ended for good. If it is only cut off, just `start` again.
+        taken
+            The action really carried out, if not the one suggested.
+        allowed
+            A flag for each action in `next_state`, which binds this one choice.
+
+        Returns
+        -------
+        int or None
+            The next action, or None if `terminated`.
+
+        Examples
+        --------
+        >>> learner = dq.QLearner(2, 2, gamma=0.9, alpha=0.5)
+        >>> action = learner.start(0)
+        >>> action = learner.step(1, reward=4.0, taken=1)
+        >>> learner.q[0].tolist()
+        [0.0, 2.0]
         """
         if allowed is None:
             action: int | None = self._engine.step(next_state, reward, terminated, taken, None)
@@ -199,35 +258,21 @@ class QLearner(Storable):
         reward = real_number("reward", reward, -MAX_REWARD, MAX_REWARD)
         terminated = flag("terminated", terminated)
         taken = None if taken is None else whole_number("taken", taken, 0, n_actions - 1)
-        mask = None if terminated else self._choices(next_state, allowed)
+        mask = None if terminated else self._mask_bytes(allowed)
         action: int | None = self._engine.step(next_state, reward, terminated, taken, mask)
         if action is not NotImplemented:
             return action
         state = self._cursor().state
         if state < 0:
             raise ValueError("no episode is open: call start(state) before step")
-        raise ValueError(f"taken is action {taken}, which is not allowed in state {state}")
+        own = self._arrays.allowed
+        if own is not None and taken is not None and not own[state, taken]:
+            raise ValueError(f"taken is action {taken}, which is not allowed in state {state}")
+        raise _dead_end(next_state)
 
-    def _choices(self, state: int, allowed: ArrayLike | None) -> bytes | None:
-        """A checked mask for the engine, or None if the learner's own is all there is."""
-        own = self._tables.allowed
-        mask: Bools | None = None if own is None else own[state]
-        if allowed is not None:
-            given = checked_mask("allowed", allowed, (self._settings.n_actions,))
-            mask = given if mask is None else given & mask
-        if mask is not None and not np.count_nonzero(mask):
-            raise ValueError(f"no action is allowed in state {state}; allow one or end the episode")
-        if mask is None or allowed is None:
-            return None
-        if self._usable is None:
-            with self._engine.claim():
-                self._masks()
-        return mask.tobytes()
-
-    def _masks(self) -> Bools:
-        if self._usable is None:
-            self._engine.use_masks(np.ones(self._settings.shape, bool))
-        return cast(Bools, self._usable)
+    def _mask_bytes(self, allowed: ArrayLike | None) -> bytes | None:
+        shape = (self._settings.n_actions,)
+        return None if allowed is None else checked_mask("allowed", allowed, shape).tobytes()
 
     def train(
         self,
@@ -239,55 +284,60 @@ class QLearner(Storable):
         tol: float | None = None,
         progress: bool | None = False,
     ) -> History:
-        """Act and learn in an MDP or a Gymnasium environment, for `steps` or `episodes`.
+        """Act and learn, until the first of the limits is reached.
 
-        With both, the first to run out ends the call. `max_episode_steps` cuts episodes off.
-        `tol` stops early, once a long stretch passes in which no update moves Q by more than that.
-        An episode left open in an MDP goes on at the next call with that MDP.
+        Parameters
+        ----------
+        mdp
+            An `MDP` or a Gymnasium environment. An episode left open in an MDP goes on at the next
+            call with that MDP.
+        steps, episodes
+            How long to train. Give one or both.
+        max_episode_steps
+            Cut episodes off at this length. The last step keeps its future term.
+        tol
+            Stop early, after a long window in which no update moves Q by more than this.
+        progress
+            True shows a bar; None shows one only for a long run on a terminal.
+
+        Returns
+        -------
+        History
+            The episodes of this call, and how far Q still moved.
         """
-        run = Run(steps, episodes, max_episode_steps, tol, self._tables.q)
-        if isinstance(mdp, MDP):
-            with self._engine.claim():
-                self._follow(run, self._walk(mdp, run), mdp.n_states, progress)
-        else:
-            environment = gym.Environment(mdp, self._settings.shape)
-            self._follow(run, environment.play(self, run), self.n_states, progress)
-        return run.history()
-
-    def _follow(
-        self, run: Run, stretches: Iterator[tuple[int, Any, Any]], size: int, show: bool | None
-    ) -> None:
-        self._engine.take_change()
-        with progress_bar("Training", 1.0, show) as report:
-            for stretch in stretches:
-                run.add(*stretch, self._engine.take_change)
-                run.refuse_endless(size)
-                report(run.share_done)
-
-    def _walk(self, mdp: MDP, run: Run) -> Iterator[tuple[int, Floats, Ints]]:
-        """Yield steps taken and the ended episodes' returns and lengths, a stretch at a time."""
+        run = TrainingRun(steps, episodes, max_episode_steps, tol)
+        if not isinstance(mdp, MDP):
+            play = GymPlayer(mdp, self).play
+            return run.record(play, _GYM_STEPS_PER_REPORT, self._engine, self._arrays.q, progress)
         if run.may_never_end and not mdp.terminal.any():
             raise ValueError(
                 "this MDP has no terminal state, so its episodes never end; "
                 "give steps= or max_episode_steps="
             )
-        course = set_course(mdp, self._settings, self._tables.allowed)
+        with self.lock:
+            advance, most_steps = self._enter(mdp), self._settings.steps_per_call
+            return run.record(advance, most_steps, self._engine, self._arrays.q, progress)
+
+    def _enter(self, mdp: MDP) -> Advance:
+        """Take on an MDP's masks, and drop an open episode that is not its own."""
+        if mdp.rewards.shape != self._settings.shape:
+            raise ValueError(
+                f"the MDP has {mdp.n_states:,} states and {mdp.n_actions:,} actions, but the "
+                f"learner has {self.n_states:,} and {self.n_actions:,}; make them agree"
+            )
+        masks, sampler = joint_masks(mdp, self._arrays.allowed), sampler_of(mdp)
         cursor = self._cursor()
-        if course.world.signature != self._course or not can_resume(cursor, mdp):
+        # Signatures can collide, and files can lie.
+        goes_on = has_outcomes(mdp, cursor.position, cursor.next_action)
+        if sampler.signature != self._signature or not goes_on:
             self._engine.seek(cursor.between_episodes())
-            self._course = course.world.signature
-        if mdp.allowed is not None and course.masks is not None:
-            np.copyto(self._masks(), course.masks, where=~mdp.terminal[:, None])
-        most_steps = self._settings.steps_per_call
-        room = min(most_steps, run.max_steps, run.max_episodes)
-        gains, lengths = np.empty(room), np.empty(room, np.int64)
-        while not run.is_over:
-            wanted = run.max_episodes - run.episodes
-            taken, ended = self._engine.train(
-                course, min(run.next_steps, most_steps), run.max_length,
-                gains[:wanted], lengths[:wanted],
-            )  # fmt: skip
-            yield taken, gains[:ended], lengths[:ended]
+            self._signature = sampler.signature
+        if mdp.allowed is not None and masks is not None:
+            usable = self._engine.usable_table
+            usable = np.ones_like(masks) if usable is None else usable
+            np.copyto(usable, masks, where=~mdp.terminal[:, None])
+            self._engine.use_masks(usable)
+        return partial(self._engine.train, sampler, masks)
 
     def learn(
         self,
@@ -300,21 +350,35 @@ class QLearner(Storable):
     ) -> None:
         """Learn from logged transitions, in order; from none if any row is bad.
 
-        rule="sarsa" needs `next_actions`, the action taken in each next state.
+        Parameters
+        ----------
+        states, actions, rewards, next_states
+            One entry for each transition.
+        terminated
+            Whether each transition ended its episode for good.
+        next_actions
+            The action taken in each next state. Only rule="sarsa" takes this, and needs it.
+
+        Examples
+        --------
+        >>> learner = dq.QLearner(2, 1, gamma=0.5, alpha=1.0)
+        >>> learner.learn(states=[1, 0], actions=[0, 0], rewards=[8, 1], next_states=[0, 1])
+        >>> learner.q.tolist()
+        [[5.0], [8.0]]
         """
         columns: Any = states, actions, rewards, next_states, terminated, next_actions
         log = typed_log(Log(*columns), self._settings)
-        with self._engine.claim():
+        with self.lock:
             if not self._learned_on_trial(log):
-                check_rows(log, self._settings, self._tables)
+                check_rows(log, self._settings, self._arrays.allowed)
                 if not self._apply(log):
                     raise RuntimeError("the logged arrays changed while they were being learned")
 
     def _learned_on_trial(self, log: Log) -> bool:
         """Where a copy of the tables costs less than reading the log twice, be ready to undo."""
-        if self._settings.has_model or self._usable is not None:
+        if self._settings.has_model or self._engine.usable_table is not None:
             return False
-        tables = [table for table in self._tables if table is not None]
+        tables = [table for table in self._arrays if table is not None]
         if sum(table.nbytes for table in tables) > 2 * log.rewards.nbytes:
             return False
         copies, cursor = [table.copy() for table in tables], self._cursor()
@@ -332,20 +396,30 @@ class QLearner(Storable):
         return all(self._engine.learn(*rows) == len(rows[0]) for rows in chunks)
 
     def plan(self, n: int) -> None:
-        """Make `n` simulated updates from the model; none while the model is empty."""
+        """Learn from the model alone. Nothing happens while the model is empty.
+
+        Parameters
+        ----------
+        n
+            How many simulated updates to make.
+        """
         n = whole_number("n", n, 0, MAX_STEPS)
         self._settings.check_rule_can_plan()
-        with self._engine.claim():
+        with self.lock:
             if not self._model().is_empty():
                 self._engine.plan(n)
 
     def to_mdp(self) -> MDP:
-        """The model as an MDP, for `solve`: outcome frequencies and mean rewards.
+        """The model as an MDP, so that `solve` can do the planning.
 
-        Untried actions are not allowed, and states never left are terminal. One more terminal
-        state is added at the end if an episode has terminated in a state that was also left.
+        Returns
+        -------
+        MDP
+            Outcome frequencies and mean rewards. Untried actions are not allowed, and states never
+            left are terminal. One more terminal state is added at the end if an episode has
+            terminated in a state that was also left.
         """
-        with self._engine.claim():
+        with self.lock:
             if self._model().is_empty():
                 raise ValueError("the model is empty: train, step or learn first")
             return as_mdp(ModelArrays(*self._model().dump()), *self._settings.shape)
@@ -361,13 +435,14 @@ class QLearner(Storable):
         return Cursor(*self._engine.tell())
 
     def _state(self) -> State:
-        with self._engine.claim():
-            checked_values("q", self._tables.q, self._tables.q.shape)  # users can write to it
-            tables = self._tables._asdict() | {"usable": self._usable, "dead_ends": None}
+        with self.lock:
+            for table in self._arrays.q:  # users can write to it
+                self._settings.checked_values("q", table)
+            tables = self._arrays._asdict() | {"usable": self._engine.usable_table}
             arrays = {name: table.copy() for name, table in tables.items() if table is not None}
             if self._settings.has_model:
                 arrays |= ModelArrays(*self._model().dump()).named()
-            scalars = {"seed": self._seed, "course": self._course}
+            scalars = {"seed": self._seed, "course": self._signature}  # as version 1 named it
             cursor = {"cursor": self._cursor()._asdict()}
             return State(saving.settings_json(self._settings) | scalars | cursor, arrays)
 
@@ -375,13 +450,13 @@ class QLearner(Storable):
     def _restore(cls, state: State) -> Self:
         settings = saving.stored_settings(state)
         cursor = saving.stored_cursor(state, settings)
-        tables = saving.stored_tables(state, settings, cursor.steps)
-        usable = saving.stored_usable(state, settings, tables.allowed)
-        course = whole_number("course", state.settings["course"])
+        arrays = saving.stored_arrays(state, settings, cursor.steps)
         learner = cls.__new__(cls)
-        learner._assemble(settings, tables, usable, cursor, state.settings["seed"], course)
+        learner._assemble(settings, arrays, cursor, state.settings["seed"])
+        learner._signature = whole_number("course", state.settings["course"])
+        learner._engine.use_masks(saving.stored_usable(state, settings, arrays.allowed))
         if settings.has_model:
-            learner._model().load(*stored_model(state, settings, tables))
+            learner._model().load(*stored_model(state, settings, arrays))
         return learner
 
     def __repr__(self) -> str:
@@ -389,6 +464,10 @@ class QLearner(Storable):
             f"<QLearner: {self.n_states:,} states, {self.n_actions:,} actions, "
             f"rule {self.rule!r}, {self.steps:,} steps>"
         )
+
+
+def _dead_end(state: int) -> ValueError:
+    return ValueError(f"no action is allowed in state {state}; allow one or end the episode")
 
 
 def _checked_seed(seed: Any) -> int:

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dynaq._checks import Bools, Floats, Ints
-from dynaq.rl.settings import MAX_REWARD, Settings, Tables, checked_mask
+from dynaq.rl.mdp import checked_mask
+from dynaq.rl.settings import MAX_REWARD, LearnerSettings
 
 
 class Log(NamedTuple):
@@ -21,7 +22,7 @@ class Log(NamedTuple):
         return [None if column is None else column[first : first + count] for column in self]
 
 
-def typed_log(given: Log, settings: Settings) -> Log:
+def typed_log(given: Log, settings: LearnerSettings) -> Log:
     """Arrays of the right type and shape. `check_rows` checks their values."""
     if (settings.rule == "sarsa") != (given.next_actions is not None):
         raise ValueError(
@@ -43,7 +44,7 @@ def typed_log(given: Log, settings: Settings) -> Log:
     )
 
 
-def check_rows(log: Log, settings: Settings, tables: Tables) -> None:
+def check_rows(log: Log, settings: LearnerSettings, allowed: Bools | None) -> None:
     names = "states", "actions", "next_states", "next_actions"
     for name, limit in zip(names, settings.shape * 2, strict=True):
         column = getattr(log, name)
@@ -59,8 +60,8 @@ def check_rows(log: Log, settings: Settings, tables: Tables) -> None:
             f"rewards must be finite and within {MAX_REWARD:g} of zero, "
             f"but row {row} has {log.rewards[row]}"
         )
-    if tables.allowed is not None and tables.dead_ends is not None:
-        _check_allowed(log, tables.allowed, tables.dead_ends)
+    if allowed is not None:
+        _check_allowed(log, allowed)
 
 
 def _column(name: str, values: Any, size: int) -> NDArray[Any]:
@@ -89,7 +90,7 @@ def _flags(values: Any, size: int) -> Bools:
     return checked_mask("terminated", array, (size,))
 
 
-def _check_allowed(log: Log, allowed: Bools, dead_ends: Bools) -> None:
+def _check_allowed(log: Log, allowed: Bools) -> None:
     fine = allowed[log.states, log.actions]
     if not fine.all():
         row = fine.argmin()
@@ -97,11 +98,10 @@ def _check_allowed(log: Log, allowed: Bools, dead_ends: Bools) -> None:
             f"row {row} takes action {log.actions[row]}, "
             f"which is not allowed in state {log.states[row]}"
         )
-    stuck = (
-        dead_ends[log.next_states]
-        if log.next_actions is None
-        else ~allowed[log.next_states, log.next_actions]
-    )
+    if log.next_actions is None:
+        stuck = ~allowed[log.next_states].any(axis=1)
+    else:
+        stuck = ~allowed[log.next_states, log.next_actions]
     if log.terminated is not None:
         stuck &= ~log.terminated
     if stuck.any():

@@ -20,12 +20,25 @@ _Scalar = TypeVar("_Scalar", bound=np.generic)
 
 
 class MDP:
-    """States, actions, transition probabilities and rewards. It cannot be changed once made.
+    """A Markov decision process with S states and A actions. It cannot be changed once made.
 
-    `transitions` is dense (S, A, S), or SciPy sparse (S*A, S) with row `s*A + a`. `rewards` is
-    (S, A), or shaped like `transitions`. `terminal` is boolean (S,) and `allowed` boolean (S, A);
-    whatever is given for terminal states and disallowed actions is ignored. `start` is a state or
-    a distribution over states. It matters only to learners, and may fall on a terminal state.
+    Parameters
+    ----------
+    transitions
+        Probabilities: dense (S, A, S), or SciPy sparse (S*A, S) with row `s*A + a`.
+    rewards
+        (S, A), or shaped like `transitions`.
+    terminal
+        Booleans (S,): the states in which an episode ends. Their other entries are ignored.
+    start
+        Where a learner's episodes begin: a state, or a probability for each.
+    allowed
+        Booleans (S, A): the actions open in each state. The others' entries are ignored.
+
+    Examples
+    --------
+    >>> dq.MDP([[[0.8, 0.2], [1, 0]], [[0, 1], [1, 0]]], rewards=[[10, -5], [4, -5]])
+    <MDP: 2 states, 2 actions, 5 outcomes>
     """
 
     n_states: int
@@ -67,10 +80,28 @@ class MDP:
     ) -> Self:
         """Build an MDP from flat arrays with one entry for each outcome, in any order.
 
-        `rewards` has one entry for each outcome, or is (S, A). A state and action may lead to the
-        same successor more than once, with different rewards.
+        Parameters
+        ----------
+        n_states, n_actions
+            S and A.
+        states, actions, next_states, probabilities
+            Each outcome. A state and action may lead to the same successor more than once.
+        rewards
+            One for each outcome, or (S, A).
+        terminal, start, allowed
+            As for `MDP`.
+
+        Returns
+        -------
+        MDP
+
+        Examples
+        --------
+        >>> bet = dq.MDP.from_outcomes(1, 1, [0, 0], [0, 0], [0, 0], [0.5, 0.5], [3, -1])
+        >>> bet.rewards.tolist()
+        [[1.0]]
         """
-        shape = n_states, n_actions = _checked_shape(n_states, n_actions)
+        shape = n_states, n_actions = checked_shape(n_states, n_actions)
         probabilities = _numbers("probabilities", probabilities)
         if probabilities.ndim != 1:
             raise ValueError(f"probabilities must be flat, not of shape {probabilities.shape}")
@@ -99,10 +130,9 @@ class MDP:
         if vars(self):
             raise AttributeError("an MDP cannot be changed; build a new one")
         n_states, n_actions = shape
-        ends = (
-            np.zeros(n_states, bool) if terminal is None else _mask("terminal", terminal, n_states)
-        )
-        mask = None if allowed is None else _mask("allowed", allowed, *shape)
+        terminal = np.zeros(n_states, bool) if terminal is None else terminal
+        ends = checked_mask("terminal", terminal, (n_states,))
+        mask = None if allowed is None else checked_mask("allowed", allowed, shape)
         live = _live_pairs(ends, mask, n_actions)
 
         kept = _kept_in_order(rows, probabilities, live)
@@ -151,12 +181,12 @@ class MDP:
         )
 
 
-def _checked_shape(n_states: int, n_actions: int) -> tuple[int, int]:
+def checked_shape(n_states: int, n_actions: int) -> tuple[int, int]:
     shape = whole_number("n_states", n_states, 1), whole_number("n_actions", n_actions, 1)
     if shape[0] * shape[1] > MAX_PAIRS:
         raise ValueError(
-            f"{shape[0]:,} states x {shape[1]:,} actions is past the limit of {MAX_PAIRS:,} "
-            "pairs; use fewer states or actions"
+            f"{shape[0]:,} states x {shape[1]:,} actions is too large, past the limit of "
+            f"{MAX_PAIRS:,} pairs; use fewer states or actions"
         )
     return shape
 
@@ -167,7 +197,7 @@ def _non_zeros(transitions: Any) -> tuple[tuple[int, int], Ints, NDArray[Any], F
     table = transitions if sparse else _numbers("transitions", transitions)
     size = table.shape
     if sparse and len(size) == 2 and size[1] and size[0] % size[1] == 0:
-        shape = _checked_shape(size[1], size[0] // size[1])
+        shape = checked_shape(size[1], size[0] // size[1])
         entries = transitions.tocoo()
         rows = _indices("rows of transitions", entries.row, entries.nnz, size[0])
         columns = _indices("columns of transitions", entries.col, entries.nnz, size[1])
@@ -175,7 +205,7 @@ def _non_zeros(transitions: Any) -> tuple[tuple[int, int], Ints, NDArray[Any], F
     if not sparse and len(size) == 3 and size[0] == size[2]:
         table = table.reshape(size[0] * size[1], size[0])
         rows, columns = np.nonzero(table)
-        return _checked_shape(*size[:2]), rows, columns, table[rows, columns]
+        return checked_shape(*size[:2]), rows, columns, table[rows, columns]
     raise ValueError(f"transitions must be dense (S, A, S) or sparse (S*A, S), not of shape {size}")
 
 
@@ -278,13 +308,18 @@ def _indices(name: str, values: ArrayLike, count: int, limit: int) -> NDArray[An
     return array if array.dtype.kind == "i" else array.astype(np.int64)
 
 
-def _mask(name: str, values: ArrayLike, *shape: int) -> Bools:
+def checked_mask(name: str, values: Any, shape: tuple[int, ...]) -> Bools:
+    """A private array of booleans, each stored as exactly 0 or 1."""
     array = np.asarray(values)
-    if array.shape != shape or not (array.dtype == bool or np.isin(array, (0, 1)).all()):
+    if array.shape != shape or array.dtype.kind not in "biuf":
         raise ValueError(
             f"{name} must be booleans of shape {shape}, not {array.dtype} of shape {array.shape}"
         )
-    return array.astype(bool)
+    is_boolean = array.dtype == bool
+    mask: Bools = np.not_equal(array.view(np.uint8) if is_boolean else array, 0, order="C")
+    if not is_boolean and np.count_nonzero(mask != array):
+        raise ValueError(f"{name} must be booleans: only True and False, or 1 and 0")
+    return mask
 
 
 def _frozen(array: NDArray[Any], dtype: type[_Scalar]) -> NDArray[_Scalar]:

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from dynaq._checks import Floats, Ints
 from dynaq.rl.mdp import MDP
-from dynaq.rl.settings import MAX_REWARD, Settings, Tables
+from dynaq.rl.settings import MAX_REWARD, LearnerArrays, LearnerSettings
 from dynaq.storage import State
 
 
@@ -17,19 +17,19 @@ class ModelArrays(NamedTuple):
     heads: Ints  # each record's pair, and its numbers of outcomes and of recent outcomes
     rewards: Floats
     outcomes: NDArray[np.int32]
-    counts: Floats  # one for each outcome; all 0 for an action that Dyna-Q+ only imagines
+    counts: Floats  # one for each outcome; all 0 for an action that Dyna-Q+ only assumes
     recent: NDArray[np.int32]  # outcomes seen but not yet counted
 
     def named(self) -> dict[str, NDArray[np.generic]]:
         return {f"model_{name}": array for name, array in self._asdict().items()}
 
 
-def stored_model(state: State, settings: Settings, tables: Tables) -> ModelArrays:
+def stored_model(state: State, settings: LearnerSettings, arrays: LearnerArrays) -> ModelArrays:
     """The kernels trust every index in these arrays, and divide by their totals."""
     heads = state.array("model_heads", np.int64, None, 3)
     pairs, sizes, n_recent = heads.T
     n_outcomes = 2 * settings.n_states
-    _require((pairs >= 0) & (pairs < tables.visits.size), "an unknown pair")
+    _require((pairs >= 0) & (pairs < arrays.visits.size), "an unknown pair")
     _require((n_recent >= 0) & (n_recent < sizes) & (sizes <= n_outcomes), "a wrong size")
     model = ModelArrays(
         heads,
@@ -47,15 +47,16 @@ def stored_model(state: State, settings: Settings, tables: Tables) -> ModelArray
     _require((model.counts >= 0) & (model.counts == np.floor(model.counts)), "a wrong count")
 
     totals = np.bincount(records, model.counts, len(heads))
-    imagined = (sizes == 1) & (settings.exploration_bonus > 0)
-    _require(((totals > 0) | imagined) & (totals < 2**53), "a wrong count")
-    if tables.priorities is not None:
+    untried = (sizes == 1) & (settings.exploration_bonus > 0)
+    _require(((totals > 0) | untried) & (totals < 2**53), "a wrong count")
+    if arrays.priorities is not None:
         _require(n_recent == 0, "uncounted outcomes")
-        _require(np.delete(tables.priorities, pairs) == 0, "a priority for an untried action")
+        _require(np.delete(arrays.priorities, pairs) == 0, "a priority for an untried action")
     elif settings.model == "last":
         _require(sizes == 1, "more than the last outcome")
-    if tables.dead_ends is not None:
-        _require(~tables.dead_ends[reached[reached >= 0]], "a state with no allowed action")
+    if arrays.allowed is not None:
+        can_act = np.asarray(arrays.allowed.any(axis=1))
+        _require(can_act[reached[reached >= 0]], "a state with no allowed action")
     return model
 
 

@@ -1,4 +1,4 @@
-"""A learner's settings, tables and scalars, to and from a `State` that may come from any file."""
+"""A learner's settings, arrays and scalars, to and from a `State` that may come from any file."""
 
 from dataclasses import fields
 from typing import Any
@@ -6,31 +6,24 @@ from typing import Any
 import numpy as np
 
 from dynaq._checks import Bools, real_number, whole_number
+from dynaq.rl.mdp import checked_mask
 from dynaq.rl.schedules import from_json, to_json
-from dynaq.rl.settings import (
-    MAX_STEPS,
-    MAX_VALUE,
-    Cursor,
-    Settings,
-    Tables,
-    checked_mask,
-    new_tables,
-)
+from dynaq.rl.settings import MAX_STEPS, MAX_VALUE, Cursor, LearnerArrays, LearnerSettings
 from dynaq.storage import State
 
 _SCHEDULES = ("alpha", "epsilon")
 
 
-def settings_json(settings: Settings) -> dict[str, Any]:
+def settings_json(settings: LearnerSettings) -> dict[str, Any]:
     return vars(settings) | {name: to_json(getattr(settings, name)) for name in _SCHEDULES}
 
 
-def stored_settings(state: State) -> Settings:
-    stored = {field.name: state.settings[field.name] for field in fields(Settings)}
-    return Settings(**stored | {name: from_json(stored[name]) for name in _SCHEDULES})
+def stored_settings(state: State) -> LearnerSettings:
+    stored = {field.name: state.settings[field.name] for field in fields(LearnerSettings)}
+    return LearnerSettings(**stored | {name: from_json(stored[name]) for name in _SCHEDULES})
 
 
-def stored_cursor(state: State, settings: Settings) -> Cursor:
+def stored_cursor(state: State, settings: LearnerSettings) -> Cursor:
     cursor = Cursor(**state.settings["cursor"])
     last_action = settings.n_actions - 1
     cursor = Cursor(
@@ -44,17 +37,16 @@ def stored_cursor(state: State, settings: Settings) -> Cursor:
         real_number("gain", cursor.gain),
         whole_number("length", cursor.length, 0, MAX_STEPS),
     )
-    if (cursor.state < 0) != (cursor.action < 0) or (cursor.position < 0) != (
-        cursor.next_action < 0
-    ):
+    episodes = (cursor.state, cursor.action), (cursor.position, cursor.next_action)
+    if any((state < 0) != (action < 0) for state, action in episodes):
         raise ValueError("its open episode lacks a state or an action")
     return cursor
 
 
-def stored_tables(state: State, settings: Settings, steps: int) -> Tables:
+def stored_arrays(state: State, settings: LearnerSettings, steps: int) -> LearnerArrays:
     if state.arrays["visits"].shape != settings.shape:  # before anything of that shape is allocated
         raise ValueError("its array 'visits' has the wrong type or shape")
-    tables = new_tables(settings, state.arrays.get("allowed"))
+    arrays = LearnerArrays.new(settings, state.arrays.get("allowed"))
     ranges = {
         "q": (-MAX_VALUE, MAX_VALUE),
         "visits": (0, MAX_STEPS),
@@ -63,14 +55,14 @@ def stored_tables(state: State, settings: Settings, steps: int) -> Tables:
         "priorities": (0, np.inf),
     }
     for name, (low, high) in ranges.items():
-        if (table := getattr(tables, name)) is not None:
+        if (table := getattr(arrays, name)) is not None:
             table[...] = state.array(name, table.dtype.type, *table.shape)
             if not low <= table.min() <= table.max() <= high:
                 raise ValueError(f"its array {name!r} holds a value out of range")
-    return tables
+    return arrays
 
 
-def stored_usable(state: State, settings: Settings, allowed: Bools | None) -> Bools | None:
+def stored_usable(state: State, settings: LearnerSettings, allowed: Bools | None) -> Bools | None:
     if allowed is None and "usable" not in state.arrays:
         return None
     usable = checked_mask("usable", state.arrays["usable"], settings.shape)

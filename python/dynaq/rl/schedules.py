@@ -14,7 +14,20 @@ _TINY = 1e-150  # a geometric rate stops here, well before the slow subnormal nu
 
 @dataclass(frozen=True)
 class Harmonic:
-    """`a / (b + k)`, kept from `floor` to 1. `Harmonic(1, 1)` averages all targets equally."""
+    """A rate of `a / (b + k)`, at most 1. `Harmonic(1, 1)` averages all targets equally.
+
+    Parameters
+    ----------
+    a, b
+        Both above zero. With `a == b`, the rate starts at 1 and has halved at `k == b`.
+    floor
+        The rate falls no lower than this.
+
+    Examples
+    --------
+    >>> dq.Harmonic(10, 10)(30)
+    0.25
+    """
 
     a: float
     b: float
@@ -33,7 +46,22 @@ class Harmonic:
 
 @dataclass(frozen=True)
 class Geometric:
-    """`start * decay**k`, but no less than `floor`."""
+    """A rate of `start * decay**k`.
+
+    Parameters
+    ----------
+    start
+        The first rate, from 0 to 1.
+    decay
+        What each step multiplies the rate by. At 0.999 it halves in about 700 steps.
+    floor
+        The rate falls no lower than this.
+
+    Examples
+    --------
+    >>> dq.Geometric(0.8, 0.5)(2)
+    0.2
+    """
 
     start: float
     decay: float
@@ -50,7 +78,7 @@ class Geometric:
         return max(self.start * self.decay**k, self.floor)
 
 
-Schedule: TypeAlias = float | Harmonic | Geometric
+RateSchedule: TypeAlias = float | Harmonic | Geometric
 
 
 class Rate(NamedTuple):
@@ -70,7 +98,7 @@ class Rate(NamedTuple):
         return 2.0**53 if self.kind == HARMONIC else 1.0
 
 
-def as_rate(schedule: Schedule) -> Rate:
+def as_rate(schedule: RateSchedule) -> Rate:
     if isinstance(schedule, Harmonic):
         return Rate(HARMONIC, schedule.a, schedule.b, schedule.floor)
     if isinstance(schedule, Geometric):
@@ -78,7 +106,7 @@ def as_rate(schedule: Schedule) -> Rate:
     return Rate(CONSTANT, schedule, 1.0, 0.0)
 
 
-def checked_schedule(name: str, schedule: Any) -> Schedule:
+def checked_schedule(name: str, schedule: Any) -> RateSchedule:
     if isinstance(schedule, Harmonic | Geometric):
         return schedule
     try:
@@ -89,7 +117,7 @@ def checked_schedule(name: str, schedule: Any) -> Schedule:
         ) from None
 
 
-def to_json(schedule: Schedule) -> Any:
+def to_json(schedule: RateSchedule) -> Any:
     return asdict(schedule) if isinstance(schedule, Harmonic | Geometric) else schedule
 
 

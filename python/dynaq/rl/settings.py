@@ -1,13 +1,13 @@
 """What a learner is made of: its checked settings, its tables and its scalars."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dynaq._checks import Bools, Floats, Ints, flag, one_of, real_number, whole_number
-from dynaq.rl.mdp import MAX_PAIRS
-from dynaq.rl.schedules import CONSTANT, Harmonic, Rate, Schedule, as_rate, checked_schedule
+from dynaq.rl.mdp import checked_mask, checked_shape
+from dynaq.rl.schedules import CONSTANT, Harmonic, Rate, RateSchedule, as_rate, checked_schedule
 
 RULES = ("q", "double", "sarsa", "expected_sarsa")
 MODELS = ("counts", "last")
@@ -19,7 +19,7 @@ _EPISODE_GUESS = 50  # the horizon assumed where there is no discount to tell it
 
 
 @dataclass(frozen=True)
-class Settings:
+class LearnerSettings:
     """See `QLearner` for the meanings. Once made, `alpha` and `epsilon` are never None."""
 
     n_states: int
@@ -35,12 +35,11 @@ class Settings:
     priority_threshold: float
     exploration_bonus: float
 
-    max_reward: ClassVar[float] = MAX_REWARD
-
     def __post_init__(self) -> None:
+        n_states, n_actions = checked_shape(self.n_states, self.n_actions)
         vars(self).update(
-            n_states=whole_number("n_states", self.n_states, 1),
-            n_actions=whole_number("n_actions", self.n_actions, 1),
+            n_states=n_states,
+            n_actions=n_actions,
             gamma=real_number("gamma", self.gamma, 0, 1),
             rule=one_of("rule", self.rule, RULES),
             planning_steps=whole_number("planning_steps", self.planning_steps, 0, MAX_STEPS),
@@ -50,11 +49,6 @@ class Settings:
             priority_threshold=real_number("priority_threshold", self.priority_threshold, 0),
             exploration_bonus=real_number("exploration_bonus", self.exploration_bonus, 0, 1e90),
         )
-        if self.n_states * self.n_actions > MAX_PAIRS:
-            raise ValueError(
-                f"a table of {self.n_states:,} states x {self.n_actions:,} actions is too large: "
-                f"the limit is {MAX_PAIRS:,} pairs; use fewer states or actions"
-            )
         self._refuse_nonsense()
         alpha = self._default_alpha() if self.alpha is None else self.alpha
         epsilon = self._default_epsilon() if self.epsilon is None else self.epsilon
@@ -88,7 +82,19 @@ class Settings:
                 "lacks; plan with rule='expected_sarsa'"
             )
 
-    def _default_alpha(self) -> Schedule:
+    def checked_values(self, name: str, values: Any) -> Floats:
+        """Q values that can be spread over the table."""
+        array, shape = np.asarray(values), self.shape
+        if array.dtype.kind not in "iuf" or array.shape not in ((), shape[-1:], shape):
+            raise ValueError(
+                f"{name} must be a number or numbers of shape {shape}, "
+                f"not {array.dtype} of shape {array.shape}"
+            )
+        if not -MAX_VALUE <= float(array.min()) <= float(array.max()) <= MAX_VALUE:
+            raise ValueError(f"{name} must be finite and within {MAX_VALUE:g} of zero")
+        return array.astype(np.float64, copy=False)
+
+    def _default_alpha(self) -> RateSchedule:
         # Early errors fade as k ** -(a * (1 - gamma)), so `a` must grow with the horizon. The SARSA
         # rules must also forget the values of their earlier, more random policies.
         horizon = min(1 / (1 - self.gamma), 1000) if self.gamma < 1 else _EPISODE_GUESS
@@ -97,7 +103,7 @@ class Settings:
         floor = 0.0 if not self.has_model else 0.005 if self.model == "counts" else 0.05
         return Harmonic(a, a, floor)
 
-    def _default_epsilon(self) -> Schedule:
+    def _default_epsilon(self) -> RateSchedule:
         # The SARSA rules value the exploring policy, which is the best one only as epsilon nears 0.
         # The others lose nothing by exploring, and need it to know the worse actions' values.
         longest, floor = (40_000, 0.0) if self._is_on_policy else (200_000, 0.25)
@@ -139,7 +145,7 @@ class Settings:
         return max(1, 2**22 // per_step)
 
 
-class Tables(NamedTuple):
+class LearnerArrays(NamedTuple):
     """The arrays that the engine works in. Those that the settings do not call for are None."""
 
     q: Floats  # (tables, S, A)
@@ -148,7 +154,25 @@ class Tables(NamedTuple):
     tried_at: Ints | None  # the real step that last took each pair
     priorities: Floats | None
     allowed: Bools | None
-    dead_ends: Bools | None  # states with no allowed action
+
+    @classmethod
+    def new(cls, settings: LearnerSettings, allowed: Any) -> "LearnerArrays":
+        shape, rate = settings.shape, settings.alpha_rate
+        mask = None if allowed is None else checked_mask("allowed", allowed, shape)
+        if mask is not None and not mask.any():
+            raise ValueError("allowed rules out every action in every state")
+        q = np.zeros((settings.n_tables, *shape))
+        clocks = None if rate.kind == CONSTANT else np.zeros(q.shape)
+        if clocks is not None and rate.first_clock:
+            clocks.fill(rate.first_clock)
+        return cls(
+            q=q,
+            visits=np.zeros(shape, np.int64),
+            clocks=clocks,
+            tried_at=np.zeros(shape, np.int64) if settings.exploration_bonus else None,
+            priorities=np.zeros(shape[0] * shape[1]) if settings.prioritized else None,
+            allowed=mask,
+        )
 
 
 class Cursor(NamedTuple):
@@ -166,50 +190,3 @@ class Cursor(NamedTuple):
 
     def between_episodes(self) -> "Cursor":
         return Cursor(*self[:5])
-
-
-def new_tables(settings: Settings, allowed: Any) -> Tables:
-    shape, rate = settings.shape, settings.alpha_rate
-    mask = None if allowed is None else checked_mask("allowed", allowed, shape)
-    if mask is not None and not mask.any():
-        raise ValueError("allowed rules out every action in every state")
-    q = np.zeros((settings.n_tables, *shape))
-    clocks = None if rate.kind == CONSTANT else np.zeros(q.shape)
-    if clocks is not None and rate.first_clock:
-        clocks.fill(rate.first_clock)
-    return Tables(
-        q=q,
-        visits=np.zeros(shape, np.int64),
-        clocks=clocks,
-        tried_at=np.zeros(shape, np.int64) if settings.exploration_bonus else None,
-        priorities=np.zeros(shape[0] * shape[1]) if settings.prioritized else None,
-        allowed=mask,
-        dead_ends=None if mask is None else np.asarray(~mask.any(axis=1)),
-    )
-
-
-def checked_mask(name: str, values: Any, shape: tuple[int, ...]) -> Bools:
-    """A private array of booleans, each stored as exactly 0 or 1."""
-    array = np.asarray(values)
-    if array.shape != shape or array.dtype.kind not in "biuf":
-        raise ValueError(
-            f"{name} must be booleans of shape {shape}, not {array.dtype} of shape {array.shape}"
-        )
-    is_boolean = array.dtype == bool
-    mask: Bools = np.not_equal(array.view(np.uint8) if is_boolean else array, 0, order="C")
-    if not is_boolean and np.count_nonzero(mask != array):
-        raise ValueError(f"{name} must hold only True and False, or 1 and 0")
-    return mask
-
-
-def checked_values(name: str, values: Any, shape: tuple[int, ...]) -> Floats:
-    """Q values that can be spread over a table of this shape."""
-    array = np.asarray(values)
-    if array.dtype.kind not in "iuf" or array.shape not in ((), shape[-1:], shape):
-        raise ValueError(
-            f"{name} must be a number or numbers of shape {shape}, "
-            f"not {array.dtype} of shape {array.shape}"
-        )
-    if not -MAX_VALUE <= float(array.min()) <= float(array.max()) <= MAX_VALUE:
-        raise ValueError(f"{name} must be finite and within {MAX_VALUE:g} of zero")
-    return array.astype(np.float64, copy=False)

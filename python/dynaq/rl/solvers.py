@@ -1,7 +1,7 @@
 """Exact solutions of an MDP: the best policy, and the worth of a given one (docs/solving.md)."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from dynaq._checks import Floats, Ints, one_of, positive_number, real_number, whole_number
 from dynaq.rl.discounted import solve_discounted
 from dynaq.rl.mdp import MAX_PAIRS, MDP
-from dynaq.rl.table import Table, largest
+from dynaq.rl.problem import DecisionProblem, largest
 
 METHODS = ("auto", "value", "policy", "modified")
 MAX_HORIZON = 1_000_000
@@ -18,11 +18,18 @@ _EVALUATION_TOLERANCE = 1e-6  # relative; `evaluate` goes as far below it as rou
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    """The optimal action values (S, A), state values (S,) and actions (S,) of an MDP.
+    """What `solve` found. With a horizon each array gains a leading axis for time.
 
-    With a horizon each gains a leading axis for time, so that `policy[t]` acts at step `t`. A
-    disallowed action has a `q` of minus infinity. No value is further than `error_bound` from the
-    true one, rounding included.
+    Attributes
+    ----------
+    q
+        The optimal action values, (S, A); minus infinity for an action that is not allowed.
+    values
+        The best `q` in each state.
+    policy
+        The first action with that `q` in each state.
+    error_bound
+        No value is further than this from the true one, rounding included.
     """
 
     q: Floats
@@ -35,14 +42,33 @@ def solve(
     mdp: MDP,
     gamma: float = 0.95,
     horizon: int | None = None,
-    method: str = "auto",
+    method: Literal["auto", "value", "policy", "modified"] = "auto",
     tol: float = 1e-6,
 ) -> Solution:
-    """Find the optimal values to within `tol`, or raise a ValueError that says why not.
+    """Find the optimal policy and its values, or raise a ValueError that says why not.
 
-    `method` is "value", "policy" or "modified" (policy) iteration, or "auto", which adapts to the
-    problem. A `horizon` is always solved by backward induction, and an endless task with
-    `gamma=1` by policy iteration.
+    Parameters
+    ----------
+    mdp
+        The problem.
+    gamma
+        The discount, from 0 to 1. At 1 with no horizon, episodes must be able to end.
+    horizon
+        Plan for this many steps, by backward induction.
+    method
+        "value", "policy" or "modified" (policy) iteration, or "auto", which adapts to the problem.
+    tol
+        The largest error allowed in any value.
+
+    Returns
+    -------
+    Solution
+
+    Examples
+    --------
+    >>> mdp = dq.MDP([[[0.8, 0.2], [1, 0]], [[0, 1], [1, 0]]], rewards=[[10, -5], [4, -5]])
+    >>> dq.solve(mdp, gamma=0.95).policy.tolist()
+    [0, 1]
     """
     gamma, tol = _checked_gamma(mdp, gamma), positive_number("tol", tol)
     one_of("method", method, METHODS)
@@ -59,16 +85,32 @@ def solve(
 def evaluate(
     mdp: MDP, policy: ArrayLike, gamma: float = 0.95, horizon: int | None = None
 ) -> Floats:
-    """The expected discounted reward from each state under `policy`, as exact as rounding allows.
+    """The worth of a given policy, as exact as rounding allows.
 
-    `policy` holds an action for each state, or (S, A) probabilities. With a `horizon` the result
-    has a leading axis for time, as in `solve`, and so may a policy of integers.
+    Parameters
+    ----------
+    mdp, gamma, horizon
+        As for `solve`.
+    policy
+        An action for each state, or (S, A) probabilities; or else (horizon, S) actions.
+
+    Returns
+    -------
+    ndarray
+        The expected discounted reward from each state, with a leading axis for any horizon.
+
+    Examples
+    --------
+    >>> dq.evaluate(dq.MDP([[[1.0]]], [[3.0]]), policy=[0], gamma=0.5).round(6).tolist()
+    [6.0]
     """
     gamma, policy = _checked_gamma(mdp, gamma), np.asarray(policy)
     if policy.shape == (horizon, mdp.n_states) and policy.dtype.kind in "iu":
         values = np.zeros((len(policy) + 1, mdp.n_states))
         for time in reversed(range(len(policy))):
-            values[time] = Table.of(_following(mdp, policy[time])).backup(values[time + 1], gamma)
+            values[time] = DecisionProblem.of(_following(mdp, policy[time])).backup(
+                values[time + 1], gamma
+            )
         return values[:-1]
     solution = _solve(_following(mdp, policy), gamma, horizon, "policy", 0.0)
     if not solution.error_bound <= _EVALUATION_TOLERANCE * max(1.0, largest(solution.values)):
@@ -85,36 +127,38 @@ def _checked_gamma(mdp: MDP, gamma: float) -> float:
 
 
 def _solve(mdp: MDP, gamma: float, horizon: int | None, method: str, tol: float) -> Solution:
-    table, shape = Table.of(mdp), mdp.rewards.shape
+    problem, shape = DecisionProblem.of(mdp), mdp.rewards.shape
     with np.errstate(over="ignore", invalid="ignore"):  # an overflow shows in the bound
         if horizon is not None:
             longest = min(MAX_HORIZON, MAX_PAIRS // mdp.rewards.size)
             horizon = whole_number("horizon", horizon, 1, longest)
-            q, chosen, bound = _backward_induction(table, gamma, horizon)
+            q, chosen, bound = _backward_induction(problem, gamma, horizon)
             shape = (horizon, *shape)
         elif gamma == 1:
             from dynaq.rl.episodic import solve_episodic
 
-            q, chosen, bound = solve_episodic(table)
+            q, chosen, bound = solve_episodic(problem)
         else:
-            q, bound = solve_discounted(table, gamma, method, tol)
-            chosen = table.best_rows(q)
+            q, bound = solve_discounted(problem, gamma, method, tol)
+            chosen = problem.best_rows(q)
     values = np.take_along_axis(q, chosen, axis=-1)
     if not np.isfinite(values).all():
         raise ValueError("the values are too large for floating point; scale the rewards down")
-    return Solution(q.reshape(shape), values, chosen - table.choices[:-1], bound)
+    return Solution(q.reshape(shape), values, chosen - problem.choices[:-1], bound)
 
 
-def _backward_induction(table: Table, gamma: float, horizon: int) -> tuple[Floats, Ints, float]:
-    q = np.empty((horizon, len(table.rewards)))
-    chosen = np.empty((horizon, table.n_states), np.int64)
-    values, error, bound = np.zeros(table.n_states), 0.0, 0.0
+def _backward_induction(
+    problem: DecisionProblem, gamma: float, horizon: int
+) -> tuple[Floats, Ints, float]:
+    q = np.empty((horizon, len(problem.rewards)))
+    chosen = np.empty((horizon, problem.n_states), np.int64)
+    values, error, bound = np.zeros(problem.n_states), 0.0, 0.0
     for time in reversed(range(horizon)):
         later = largest(values)
-        q[time] = table.backup(values, gamma)
-        chosen[time] = table.best_rows(q[time])
+        q[time] = problem.backup(values, gamma)
+        chosen[time] = problem.best_rows(q[time])
         values = q[time][chosen[time]]
-        error = gamma * error + table.rounding * max(later, largest(values))
+        error = gamma * error + problem.rounding * max(later, largest(values))
         bound = max(bound, error)
     return q, chosen, bound
 

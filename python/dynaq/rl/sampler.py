@@ -1,7 +1,7 @@
-"""An MDP in the form in which the kernels sample it, and as one learner sees it."""
+"""An MDP in the form in which the kernels sample it."""
 
 import zlib
-from typing import Any, NamedTuple
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 from dynaq import _core as core
 from dynaq._checks import Bools, Floats, Ints
 from dynaq.rl.mdp import MDP
-from dynaq.rl.settings import MAX_REWARD, Cursor, Settings
+from dynaq.rl.settings import MAX_REWARD
 
 _SLOTS_PER_CALL = 2**18
-_WORLDS: WeakKeyDictionary[MDP, "World"] = WeakKeyDictionary()
+_SAMPLERS: WeakKeyDictionary[MDP, "Sampler"] = WeakKeyDictionary()
 
 
-class World:
+class Sampler:
     """Alias tables, with which a successor takes one random word and one look-up.
 
     A slot is (threshold, own outcome, alias outcome, alias column). An outcome is a state, or
@@ -25,8 +25,7 @@ class World:
     """
 
     def __init__(self, mdp: MDP) -> None:
-        self.n_states = mdp.n_states
-        self.rewards_by_slot = mdp.transition_rewards is not None
+        self.by_slot = mdp.transition_rewards is not None  # a reward for each slot, or each pair
         rewards = mdp.rewards if mdp.transition_rewards is None else mdp.transition_rewards
         starts = np.flatnonzero((mdp.start > 0) & ~mdp.terminal)
         if not len(starts):
@@ -44,7 +43,7 @@ class World:
             filled = (np.arange(self.width) < sizes[:, None]).ravel()
             offsets = np.arange(len(offsets), dtype=np.int64) * self.width
             outcomes, weights = _spread(outcomes, filled), _spread(weights, filled)
-            rewards = _spread(rewards, filled) if self.rewards_by_slot else rewards
+            rewards = _spread(rewards, filled) if self.by_slot else rewards
         self.offsets = None if is_even else offsets
         self.rewards = rewards
         self.slots = _alias_slots(offsets, outcomes, weights)
@@ -53,34 +52,29 @@ class World:
         self.signature = _signature(mdp.offsets, mdp.successors, mdp.rewards, starts)
 
 
-class Course(NamedTuple):
-    world: World
-    masks: Bools | None  # what both it and the learner allow
+def sampler_of(mdp: MDP) -> Sampler:
+    """Built once for each MDP, and shared by all learners."""
+    if mdp not in _SAMPLERS:
+        _SAMPLERS[mdp] = Sampler(mdp)
+    return _SAMPLERS[mdp]
 
 
-def set_course(mdp: MDP, settings: Settings, allowed: Bools | None) -> Course:
-    if mdp.rewards.shape != settings.shape:
+def joint_masks(mdp: MDP, allowed: Bools | None) -> Bools | None:
+    """What both the MDP and a learner allow."""
+    if allowed is None:
+        return mdp.allowed
+    masks = allowed if mdp.allowed is None else allowed & mdp.allowed
+    stuck = ~(masks.any(axis=1) | mdp.terminal)
+    if stuck.any():
         raise ValueError(
-            f"the MDP has {mdp.n_states:,} states and {mdp.n_actions:,} actions, but the learner "
-            f"has {settings.n_states:,} and {settings.n_actions:,}; make them agree"
+            f"the learner's `allowed` leaves no action in the MDP's state {stuck.argmax()}"
         )
-    masks = mdp.allowed
-    if allowed is not None:
-        masks = allowed if mdp.allowed is None else allowed & mdp.allowed
-        stuck = ~(masks.any(axis=1) | mdp.terminal)
-        if stuck.any():
-            raise ValueError(
-                f"the learner's `allowed` leaves no action in the MDP's state {stuck.argmax()}"
-            )
-    if mdp not in _WORLDS:
-        _WORLDS[mdp] = World(mdp)
-    return Course(_WORLDS[mdp], masks)
+    return masks
 
 
-def can_resume(cursor: Cursor, mdp: MDP) -> bool:
-    """Whether the open episode's next step exists. Signatures can collide, and files can lie."""
-    row = cursor.position * mdp.n_actions + cursor.next_action
-    return 0 <= cursor.position < mdp.n_states and mdp.offsets[row] < mdp.offsets[row + 1]
+def has_outcomes(mdp: MDP, state: int, action: int) -> bool:
+    pair = state * mdp.n_actions + action
+    return 0 <= state < mdp.n_states and mdp.offsets[pair] < mdp.offsets[pair + 1]
 
 
 def _spread(values: NDArray[Any], filled: Bools) -> NDArray[Any]:

@@ -21,7 +21,7 @@ EPSILON = 2.0**-52
 
 
 @dataclass(frozen=True)
-class Table:
+class DecisionProblem:
     """Rows of outcomes, of which state `s` chooses one from `choices[s]:choices[s + 1]`.
 
     An empty row ends the episode. A row that may not be chosen has a reward of minus infinity.

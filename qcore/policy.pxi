@@ -1,68 +1,24 @@
-# Choosing an action, and the update of each rule. Twin: _fallback/_rules.py.
+# The best value in a state, and the epsilon-greedy choice. Twin: _fallback/_agent.py.
 #
 # A mask is a state's row of 0 or 1 for each action, with at least one 1; NULL allows all.
 # Users can write anything to Q, so no index here relies on its values being numbers.
 
-from libc.math cimport INFINITY, fabs
-from libc.stdint cimport int64_t, uint8_t, uint64_t
+from libc.math cimport INFINITY
 
 
 cdef extern from "intrinsics.h" nogil:
     ctypedef struct Lanes "dq_lanes":
         pass
     Lanes lanes_of "dq_lanes_of"(double a, double b)
+    Lanes lanes_at "dq_lanes_at"(const double* address)
     Lanes lanes_max "dq_lanes_max"(Lanes x, Lanes y)
     double top "dq_top"(Lanes x)
     uint64_t reach "dq_reach"(Lanes x, double level)
     int lowest_bit "dq_lowest_bit"(uint64_t bits)
 
 
-cdef enum:  # in the order of dynaq.rl.settings.RULES
-    Q_LEARNING
-    DOUBLE
-    SARSA
-    EXPECTED_SARSA
-
-cdef enum:
-    CONSTANT
-    HARMONIC
-    GEOMETRIC
-
 cdef enum:
     FEW_ACTIONS = 4  # loops over this many or fewer are unrolled
-
-
-# A schedule. Its clock is k if harmonic, and the rate itself if geometric.
-cdef struct Rate:
-    int kind
-    double scale  # the constant, or harmonic's a
-    double shape  # harmonic's b, or geometric's decay
-    double floor
-
-
-# The scalars that learning changes.
-cdef struct Progress:
-    uint64_t counter  # the generator's whole state
-    int64_t steps  # real transitions so far
-    double epsilon_clock
-    double epsilon
-    double change  # the largest update since it was last read
-
-
-cdef struct Agent:
-    Py_ssize_t n_actions
-    Py_ssize_t n_pairs
-    int rule
-    double gamma
-    Rate alpha
-    Rate epsilon
-    double* q  # one table, or two in a row for DOUBLE
-    double* clocks  # alpha's, one for each entry of q; NULL if alpha is constant
-    int64_t* visits
-    uint8_t* usable  # the masks to use where no real step supplies one; NULL if there are none
-    int32_t* ties  # room for n_actions
-    bint plans  # whether there is a model to keep
-    Progress now
 
 
 # A state's action values: `first`, plus `second` unless that is NULL, under a mask.
@@ -73,22 +29,7 @@ cdef struct Row:
     Py_ssize_t size
 
 
-cdef double[2] HIDDEN = [-INFINITY, 0.0]
-
-
-cdef inline double larger(double a, double b) noexcept nogil:
-    return a if a > b else b
-
-
-cdef inline double rate_at(const Rate* rate, double clock) noexcept nogil:
-    if rate.kind != HARMONIC:
-        return clock
-    cdef double value = larger(rate.scale / (rate.shape + clock), rate.floor)
-    return value if value < 1.0 else 1.0
-
-
-cdef inline double ticked(const Rate* rate, double clock) noexcept nogil:
-    return clock + 1.0 if rate.kind == HARMONIC else larger(clock * rate.shape, rate.floor)
+cdef double[2] MASK_PENALTY = [-INFINITY, 0.0]
 
 
 cdef inline const uint8_t* mask_at(
@@ -104,6 +45,10 @@ cdef inline Row row_at(const Agent* agent, Py_ssize_t state, const uint8_t* mask
     return row
 
 
+cdef inline Row usable_row(const Agent* agent, Py_ssize_t state) noexcept nogil:
+    return row_at(agent, state, mask_at(agent, agent.usable, state))
+
+
 cdef inline bint offers(Row row, Py_ssize_t action) noexcept nogil:
     return row.mask == NULL or row.mask[action] != 0
 
@@ -112,10 +57,12 @@ cdef inline double value_of(Row row, Py_ssize_t action) noexcept nogil:
     cdef double value = row.first[action]
     if row.second != NULL:
         value += row.second[action]
-    return value + HIDDEN[row.mask[action] != 0] if row.mask != NULL else value
+    return value + MASK_PENALTY[row.mask[action] & 1] if row.mask != NULL else value
 
 
 cdef inline Lanes two_values(Row row, Py_ssize_t action) noexcept nogil:
+    if row.mask == NULL and row.second == NULL:
+        return lanes_at(row.first + action)
     return lanes_of(value_of(row, action), value_of(row, action + 1))
 
 
@@ -159,9 +106,9 @@ cdef inline Py_ssize_t sole_best(Row row, double best) noexcept nogil:
     cdef Py_ssize_t action, count = 0, only = 0
     if row.size <= FEW_ACTIONS:
         for action in range(row.size):
-            count += reaches(row, action, best)
-            only += action * reaches(row, action, best)
-        return only if count == 1 else -1
+            count += value_of(row, action) >= best
+            only += action * (value_of(row, action) >= best)
+        return only if count == 1 and offers(row, only) else -1
     if row.size > 64:
         return -1
     cdef uint64_t found = reach(two_values(row, row.size - 2), best) << (row.size - 2)
@@ -172,8 +119,8 @@ cdef inline Py_ssize_t sole_best(Row row, double best) noexcept nogil:
     return lowest_bit(found)
 
 
-cdef inline Py_ssize_t choose(Agent* agent, Row row, double best) noexcept nogil:
-    """Epsilon-greedy. A word's upper half decides whether to explore; its lower half picks."""
+cdef inline Py_ssize_t epsilon_greedy(Agent* agent, Row row, double best) noexcept nogil:
+    """A word's upper half decides whether to explore; its lower half picks."""
     cdef uint64_t word = draw(&agent.now.counter), pick = word << 32
     cdef Py_ssize_t action, count = 0
     if <double><int64_t>(word >> 32) >= agent.now.epsilon * 4294967296.0:
@@ -195,36 +142,8 @@ cdef inline Py_ssize_t choose(Agent* agent, Row row, double best) noexcept nogil
 
 cdef inline Py_ssize_t act(Agent* agent, Py_ssize_t state, const uint8_t* mask) noexcept nogil:
     cdef Row row = row_at(agent, state, mask)
-    return choose(agent, row, best_value(row))
+    return epsilon_greedy(agent, row, best_value(row))
 
 
-cdef inline double future_value(Agent* agent, Row row, bint second) noexcept nogil:
-    """What a state is worth to any rule but SARSA. `second` is the table that DOUBLE updates."""
-    cdef Py_ssize_t updated = second * agent.n_pairs, action
-    cdef double epsilon = agent.now.epsilon
-    if agent.rule == DOUBLE:
-        action = first_best(Row(row.first + updated, NULL, row.mask, row.size))
-        return row.first[agent.n_pairs - updated + action]
-    if agent.rule == EXPECTED_SARSA:
-        return (1.0 - epsilon) * best_value(row) + epsilon * mean_value(row)
-    return best_value(row)
-
-
-cdef inline void move(Agent* agent, Py_ssize_t entry, double target) noexcept nogil:
-    cdef double alpha = agent.alpha.scale
-    if agent.alpha.kind != CONSTANT:
-        alpha = rate_at(&agent.alpha, agent.clocks[entry])
-        agent.clocks[entry] = ticked(&agent.alpha, agent.clocks[entry])
-    cdef double change = alpha * (target - agent.q[entry])
-    agent.q[entry] += change
-    agent.now.change = larger(agent.now.change, fabs(change))
-
-
-cdef inline void count_step(Agent* agent, Py_ssize_t pair) noexcept nogil:
-    agent.visits[pair] += 1
-    agent.now.steps += 1
-    if agent.usable != NULL:
-        agent.usable[pair] = 1
-    if agent.epsilon.kind != CONSTANT:
-        agent.now.epsilon_clock = ticked(&agent.epsilon, agent.now.epsilon_clock)
-        agent.now.epsilon = rate_at(&agent.epsilon, agent.now.epsilon_clock)
+cdef inline double usable_value(const Agent* agent, Py_ssize_t state) noexcept nogil:
+    return best_value(usable_row(agent, state))
