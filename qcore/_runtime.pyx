@@ -26,7 +26,6 @@ cdef extern from "dynaq.h" nogil:
 
     double dynaq_update(const dynaq_feature *, double *, int64_t, double, double)
     int32_t dynaq_extend(int32_t, const double *, int32_t, double)
-    int32_t dynaq_act(const uint8_t *, int32_t, int32_t, int32_t)
     void dynaq_start(dynaq_trader *, const dynaq_policy *, double *)
     int dynaq_on_bar(dynaq_trader *, double, const double *, const double *, double *)
     void dynaq_adjust(dynaq_trader *, double)
@@ -48,14 +47,6 @@ def extend(int32_t[::1] states, const double[::1] edges, const double[::1] value
     with nogil:
         for bar in range(states.shape[0]):
             states[bar] = dynaq_extend(states[bar], &edges[0], n_edges, values[bar])
-
-
-def follow(const uint8_t[:, ::1] actions, const int32_t[::1] states, int held, uint8_t[::1] out):
-    cdef Py_ssize_t bar
-    with nogil:
-        for bar in range(states.shape[0]):
-            held = dynaq_act(&actions[0, 0], <int32_t> actions.shape[1], states[bar], held)
-            out[bar] = <uint8_t> held
 
 
 cdef class Trader:

@@ -68,7 +68,7 @@ def test_every_stored_file_opens_and_is_written_back_whole(path, tmp_path):
     copy.deepcopy(dq.load(path)).save(tmp_path / "again.dynaq")
     (kind, before), (same_kind, after) = map(storage.read, (path, tmp_path / "again.dynaq"))
     assert (kind, before.settings) == (same_kind, after.settings)
-    np.testing.assert_equal(before.arrays, after.arrays)
+    np.testing.assert_equal(before.arrays, {name: after.arrays[name] for name in before.arrays})
 
 
 @given(st.sampled_from(FILES), st.integers(0, 2**40), st.integers(1, 255), st.booleans())
@@ -108,8 +108,8 @@ def test_a_mutated_file_with_a_right_checksum_is_refused_or_safe(tmp_path, path,
 
 def test_newer_oversized_and_foreign_files_are_named_as_such(tmp_path, monkeypatch):
     content, path = (STORED / "strategy.dynaq").read_bytes(), tmp_path / "file"
-    path.write_bytes(content[:8] + struct.pack("<I", 2) + content[12:])
-    with pytest.raises(ValueError, match=r"version 2.*upgrade"):
+    path.write_bytes(content[:8] + struct.pack("<I", 3) + content[12:])
+    with pytest.raises(ValueError, match=r"version 3.*upgrade"):
         dq.load(path)
     path.write_text("Date,Close\n2024-01-01,100\n")
     with pytest.raises(ValueError, match="not a file that dynaq saved"):

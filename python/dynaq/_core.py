@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from dynaq import _bellman as bellman
+    from dynaq import _control as control
     from dynaq import _ledger as ledger
     from dynaq import _qcore as qcore
     from dynaq import _replay as replay
     from dynaq import _runtime as runtime
 
-__all__ = ["bellman", "ledger", "qcore", "replay", "runtime"]
+__all__ = ["bellman", "control", "ledger", "qcore", "replay", "runtime"]
 
 _PACKAGES = {"compiled": "dynaq", "python": "dynaq._fallback"}
 _backend = ""

@@ -1,4 +1,3 @@
 from dynaq._fallback._runtime import Trader as Trader
 from dynaq._fallback._runtime import extend as extend
-from dynaq._fallback._runtime import follow as follow
 from dynaq._fallback._runtime import indicate as indicate

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from dynaq._files import FilePath, replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_FILE_BYTES = 8 * 2**30
 _MAGIC = b"\x89DYNAQ\r\n"
 _PREFIX = struct.Struct("<8sIIQ")  # magic, format version, header bytes, file bytes

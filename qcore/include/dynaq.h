@@ -188,11 +188,6 @@ static inline int32_t dynaq_extend(int32_t state, const double *edges, int32_t n
     return state * (n_edges + 1) + dynaq_bin(edges, n_edges, value);
 }
 
-static inline int32_t dynaq_act(const uint8_t *actions, int32_t n_positions, int32_t state,
-                                int32_t held) {
-    return state < 0 ? held : actions[(size_t)state * (size_t)n_positions + (size_t)held];
-}
-
 /* The index of the nearest position; a tie goes to the lower. */
 static inline int32_t dynaq_nearest(const dynaq_policy *policy, double position) {
     const double *levels = policy->positions;
@@ -243,7 +238,8 @@ static inline dynaq_status dynaq_on_bar(dynaq_trader *trader, double close, cons
     trader->memory[0] = close;
     trader->bars++;
     trader->before = position ? dynaq_nearest(policy, *position) : trader->held;
-    trader->held = dynaq_act(policy->actions, policy->n_positions, state, trader->before);
+    trader->held = trader->before;
+    if (state >= 0) trader->held = policy->actions[state * policy->n_positions + trader->before];
     *target = policy->positions[trader->held];
     return DYNAQ_OK;
 }

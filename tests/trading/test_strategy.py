@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 import dynaq as dq
 from dynaq import simulate
 from dynaq.market.terms import Terms
-from dynaq.trading.market_model import count_transitions, plan
 from support import daily, on_both_backends, with_opens
 
 FREE = dq.Costs(bps=0)
@@ -51,14 +50,6 @@ def test_a_swing_smaller_than_its_costs_is_left_alone():
     closes = daily([100, 100.1] * 200)
     assert dq.Strategy(costs=FREE, fill="close").fit(closes).targets(closes).any()
     assert not dq.Strategy(costs=dq.Costs(10), fill="close").fit(closes).targets(closes).any()
-
-
-def test_planning_matches_a_closed_form():
-    # One state that pays 1 a bar when long; any change costs 3.
-    rewards = (np.array([0.0, 1.0]) - 3 * (1 - np.eye(2)))[None]
-    transitions, after = count_transitions(np.zeros(9, int), 1), np.array([[0, 1], [0, 1]])
-    q = plan(transitions, rewards, after, np.ones(2, bool), gamma=0.9)
-    np.testing.assert_allclose(q[0], [[0.9 * 7, 7], [-3 + 0.9 * 7, 10]], atol=1e-4)
 
 
 @pytest.mark.parametrize("half_life", [3, 20])

@@ -103,13 +103,6 @@ def extend(states: NDArray[np.int32], edges: Floats, values: Floats) -> None:
     states[:] = np.where((states < 0) | np.isnan(values), -1, longer)
 
 
-def follow(
-    actions: NDArray[np.uint8], states: NDArray[np.int32], held: int, out: NDArray[np.uint8]
-) -> None:
-    table = actions.tolist()
-    out[:] = [held := held if state < 0 else table[state][held] for state in states.tolist()]
-
-
 class Trader:
     def __init__(
         self,

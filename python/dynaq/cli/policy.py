@@ -113,7 +113,7 @@ def _print_strategy(strategy: "Strategy") -> None:
     output.say(f"Their fingerprint: {training.fingerprint}")
     output.say(f"Terms: {describe_terms(strategy.terms)}.")
     output.say()
-    bins = zip(grid.features, grid.shape, strict=True)
+    bins = zip(strategy.features, grid.shape, strict=True)
     output.print_table(("Feature", "Bins"), [(feature.name, str(n)) for feature, n in bins])
     output.say()
     shown = table.loc[table.index.isin(table["visits"].nlargest(_STATES_SHOWN).index)]

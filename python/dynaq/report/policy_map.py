@@ -20,7 +20,40 @@ _UNSEEN = "#fff3c4"
 _MOST_TICKS = 9
 
 
-def policy_figure(
+def trade_figure(edges: Mapping[str, Floats], levels: Floats, trades: Floats) -> Figure:
+    """`trades` is by (market state, level held), after a first axis of periods if there is one."""
+    name, cuts = next(iter(edges.items()), ("", np.empty(0)))
+    n_states = trades.shape[-2]
+    margin = np.ptp(cuts) / len(cuts) or 1.0 if edges else 1.0
+    bounds = np.concatenate([cuts[:1] - margin, cuts, cuts[-1:] + margin]) if edges else [0, 1]
+    if trades.ndim == 2:
+        return trade_maps({"": trades}, name, bounds, levels)
+    panels = {
+        f"{name} {bounds[i]:.3g} to {bounds[i + 1]:.3g}" if edges else "": trades[:, i]
+        for i in sorted({n_states // 4, n_states // 2, n_states - 1 - n_states // 4})
+    }
+    return trade_maps(panels, "period", np.arange(len(trades) + 1) - 0.5, levels)
+
+
+def trade_maps(panels: Mapping[str, Floats], across: str, bounds: Any, levels: Floats) -> Figure:
+    """A heat map of each titled table of trades, by (cell between `bounds`, level held)."""
+    size = (2.5 * len(panels) + 2.5, 3.4)
+    figure, (row,) = new_figure(1, len(panels), size, sharey=True, squeeze=False)
+    # The few trades that a deadline forces would wash out all the others.
+    most = max(np.quantile(np.abs(trades), 0.95) for trades in panels.values()) or 1
+    for axes, (title, trades) in zip(row, panels.items(), strict=True):
+        cells = axes.pcolormesh(
+            bounds, _bounds(levels), trades.T, cmap=SELL_TO_BUY, vmin=-most, vmax=most
+        )
+        axes.set(title=literal(title.capitalize()), xlabel=literal(across.capitalize()))
+        axes.locator_params(nbins=5, steps=[1, 2, 5], integer=True)
+    row[0].set_ylabel("Held")
+    row[0].yaxis.set_major_formatter("{x:,.10g}")
+    figure.colorbar(cells, ax=row, label="Change in what is held", format="{x:,.10g}", pad=0.015)
+    return figure
+
+
+def position_figure(
     edges: Mapping[str, Floats], positions: Floats, targets: Floats, visits: Ints
 ) -> Figure:
     """`edges` holds the features with several bins; `targets` is (market state, position held)."""
@@ -32,13 +65,11 @@ def policy_figure(
     draw = _draw_strip if len(edges) <= 1 else _draw_grids
     figure, maps = draw(edges, positions, shown, visits, paint)
     label = "Position taken" + (" (yellow: unseen)" if (visits == 0).any() else "")
-    bounds = np.interp(np.arange(len(positions) + 1) - 0.5, range(len(positions)), positions)
-    bounds[[0, -1]] = 2 * positions[[0, -1]] - bounds[[1, -2]]
     figure.colorbar(
         maps[0].collections[0],
         ax=maps,
         label=label,
-        boundaries=bounds,
+        boundaries=_bounds(positions),
         values=positions,
         ticks=positions[:: -(-len(positions) // _MOST_TICKS)],
         format="%g",
@@ -84,6 +115,12 @@ def _draw_grids(
     within = "".join(f"\nthen {name}" for name, _ in rest)
     _label_bins(maps[0].yaxis, up + within, y_edges, len(visits) // n_columns // (len(y_edges) + 1))
     return figure, maps
+
+
+def _bounds(levels: Floats) -> Floats:
+    """Where the cells around `levels` meet, and their two outer ends."""
+    padded = np.pad(levels, 1, "reflect", reflect_type="odd")
+    return (padded[:-1] + padded[1:]) / 2
 
 
 def _label_bins(

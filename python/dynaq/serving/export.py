@@ -1,62 +1,62 @@
-"""A fitted strategy as JSON values, or as a C header for dynaq.h."""
+"""A saved policy as JSON values, or as a C header for dynaq.h."""
 
 import re
 from collections.abc import Iterable
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 from jinja2 import Environment, PackageLoader
 
-from dynaq.market.features import KINDS, Input, describe
-from dynaq.serving.trader import needs_positive_prices
-from dynaq.trading.strategy import Strategy
+from dynaq.control.policy import Policy
+from dynaq.market.features import KINDS
 
 
-def as_json(strategy: Strategy) -> dict[str, Any]:
-    """`actions[state][held]` and `q[state][held][taken]` are indexed by place in `levels`."""
-    policy, grid = strategy.policy, strategy.policy.grid
-    return {
-        "features": [
-            {"name": feature.name, **describe(feature), "edges": edges.tolist()}
-            for feature, edges in zip(grid.features, grid.edges, strict=True)
-        ],
-        "levels": grid.levels.tolist(),
-        "actions": policy.actions().tolist(),
-        "q": np.where(np.isfinite(policy.q), policy.q, np.array(None)).tolist(),
-        "visits": policy.visits.tolist(),
-        "seed": strategy.seed,
-        "terms": asdict(strategy.terms),
-        "learning": asdict(strategy.settings),
-        "training": asdict(strategy.training),
+def table_of(saved: Any) -> Policy:
+    """The table policy of a strategy, or a task's policy itself."""
+    policy = getattr(saved, "policy", saved)
+    if not isinstance(policy, Policy):
+        raise ValueError(f"this needs a strategy or a task's policy, not a saved {saved.kind}")
+    return policy
+
+
+def as_json(saved: Any) -> dict[str, Any]:
+    """The settings and arrays of a strategy or a task's policy, as strict JSON values."""
+    edges = table_of(saved).grid.edges
+    settings, arrays = saved._state()
+    kinds = settings.get("features", [{"kind": "input"}] * len(edges))
+    features = [
+        {"name": name, **kind, "edges": edges[name].tolist()}
+        for name, kind in zip(edges, kinds, strict=True)
+    ]
+    tables = {
+        name: np.where(np.isfinite(array), array, np.array(None)).tolist()
+        for name, array in arrays.items()
+        if not name.startswith("edges_")
     }
+    return {"kind": saved.kind, **settings, "features": features, **tables}
 
 
-def as_c_header(strategy: Strategy, name: str = "policy") -> str:
-    """Defines `name`, a dynaq_policy, and NAME_MEMORY and NAME_INPUTS, the sizes that it needs."""
+def as_c_header(saved: Any, name: str = "policy") -> str:
+    """The table as C arrays. A strategy's header also defines `name`, a dynaq_policy."""
     if not re.fullmatch(r"[A-Za-z]\w{0,47}", name, re.ASCII) or name.lower().startswith("dynaq"):
         raise ValueError(
             f"the name must be a C identifier that does not start with dynaq: {name!r}"
         )
-    policy, grid = strategy.policy, strategy.policy.grid
-    features = [
-        {"kind": KINDS[row[0]].upper(), "fields": row[1:], "name": feature.name}
-        for feature, row in zip(grid.features, grid.rows().tolist(), strict=True)
-    ]
+    policy = table_of(saved)
     templates = Environment(
         loader=PackageLoader("dynaq.serving"), trim_blocks=True, keep_trailing_newline=True
     )
     templates.filters.update(comment=_comment, rows=_rows)
     return templates.get_template("policy.h").render(
         name=name,
-        training=strategy.training,
-        features=features,
-        n_memory=grid.n_memory,
-        n_inputs=sum(isinstance(feature, Input) for feature in grid.features),
-        needs_positive=int(needs_positive_prices(strategy)),
-        edges=np.concatenate(grid.edges).tolist() or [0.0],  # C has no empty arrays
-        levels=grid.levels.tolist(),
-        actions=policy.actions().ravel().tolist(),
+        saved=saved,
+        trader=None if saved is policy else saved.trader().c_layout(),
+        kinds=KINDS,
+        features=list(policy.grid.edges),
+        shape=policy.by_period.shape,
+        edges=np.concatenate([*policy.grid.edges.values()]).tolist() or [0.0],  # none is empty in C
+        levels=policy.levels.tolist(),
+        actions=policy.actions.ravel().tolist(),
     )
 
 

@@ -1,21 +1,19 @@
 """The live trader: a fitted policy, served a bar at a time by the code in dynaq.h."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
 
 from dynaq import _core as core
 from dynaq._checks import positive_number, real_number, whole_number
+from dynaq.control.policy import Policy
 from dynaq.market.bars import as_bars, listed, priced
-from dynaq.market.features import Input, describe, feature_values
-
-if TYPE_CHECKING:
-    from dynaq.trading.strategy import Strategy
+from dynaq.market.features import Feature, Input, describe, feature_values
 
 _SNAPSHOT_VERSION = 1
 _BAD_CLOSE, _BAD_POSITION = 1, 2  # dynaq_status
@@ -43,18 +41,22 @@ class Trader:
     """Gives `strategy.targets(bars)`, bar for bar, in constant memory. Get one from
     `strategy.trader()`, and use it from one thread at a time."""
 
-    def __init__(self, strategy: "Strategy") -> None:
-        self._strategy, self._policy = strategy, strategy.policy
-        self._grid = grid = strategy.policy.grid
-        self._own = [feature for feature in grid.features if isinstance(feature, Input)]
-        self._memory, self._inputs = np.zeros(grid.n_memory), np.zeros(len(self._own))
+    def __init__(self, policy: Policy, features: Sequence[Feature], fractional: bool) -> None:
+        self._policy, self._features, self._fractional = policy, features, fractional
+        self._own = [feature for feature in features if isinstance(feature, Input)]
+        # The last close, each feature's last value, then each feature's own memory.
+        self._memory = np.zeros(1 + sum(1 + feature.n_memory for feature in features))
+        self._inputs = np.zeros(len(self._own))
         self._time: pd.Timestamp | None = None
+        edges = list(policy.grid.edges.values())
+        self._rows = np.array([f.row(len(cuts)) for f, cuts in zip(features, edges, strict=True)])
+        self._needs_positive = fractional or any(getattr(f, "relative", False) for f in features)
         self._runtime = core.runtime.Trader(
-            grid.rows(),
-            np.concatenate(grid.edges),
-            grid.levels.copy(),
-            self._policy.actions(),
-            needs_positive_prices(strategy),
+            self._rows,
+            np.concatenate(edges),
+            policy.levels,
+            policy.actions.astype(np.uint8),
+            self._needs_positive,
             self._memory,
             self._inputs,
             _refuse,
@@ -67,7 +69,7 @@ class Trader:
     @property
     def target(self) -> float:
         """The last target; 0 before any bar."""
-        return float(self._grid.levels[self._runtime.counters()[1]])
+        return float(self._policy.levels[self._runtime.counters()[1]])
 
     def on_bar(
         self,
@@ -110,6 +112,11 @@ class Trader:
         self._time = bars.index[-1]
         return self.target
 
+    def c_layout(self) -> dict[str, Any]:
+        """What a C host needs besides the table: `dynaq_feature` rows, and sizes in doubles."""
+        sizes = {"n_memory": len(self._memory), "n_inputs": len(self._inputs)}
+        return {"rows": self._rows.tolist(), "needs_positive": int(self._needs_positive), **sizes}
+
     def adjust(self, factor: float) -> None:
         """Multiply remembered prices by `factor`: 0.5 ahead of a 2-for-1 split's first bar."""
         self._runtime.adjust(positive_number("factor", factor))
@@ -117,19 +124,19 @@ class Trader:
     def explain(self) -> Decision:
         """The last decision."""
         n_bars, held, before = self._runtime.counters()
-        grid = self._grid
-        values = self._memory[1 : 1 + len(grid.features)] + (0.0 if n_bars else math.nan)
-        features = dict(zip((f.name for f in grid.features), values.tolist(), strict=True))
-        target, position = grid.levels[[held, before]].tolist()
+        grid, levels = self._policy.grid, self._policy.levels
+        values = self._memory[1 : 1 + len(self._features)] + (0.0 if n_bars else math.nan)
+        features = dict(zip(grid.edges, values.tolist(), strict=True))
+        target, position = levels[[held, before]].tolist()
         state = int(grid.states(list(values[:, None]))[0])
-        if state < 0:
-            return Decision(target, position, features, {}, {}, 0, warm=False)
+        if state < 0 or self._policy.q is None or self._policy.visits is None:
+            return Decision(target, position, features, {}, {}, 0, warm=state >= 0)
         bins = {
             name: (int(np.searchsorted(edges, features[name])) + 1, len(edges) + 1)
             for name, edges in grid.used.items()
         }
-        worth = self._policy.q[state, before, grid.allowed].tolist()
-        q = dict(zip(self._strategy.positions, worth, strict=True))
+        worths = zip(levels.tolist(), self._policy.q[state, before].tolist(), strict=True)
+        q = {level: worth for level, worth in worths if worth > -math.inf}
         return Decision(target, position, features, bins, q, int(self._policy.visits[state]), True)
 
     def snapshot(self) -> dict[str, Any]:
@@ -152,7 +159,7 @@ class Trader:
                 raise ValueError(f"its version is {snapshot['version']!r}; upgrade dynaq")
             if any(snapshot[key] != value for key, value in self._layout().items()):
                 raise ValueError("it is of a strategy with other features or positions")
-            last = len(self._grid.levels) - 1
+            last = len(self._policy.levels) - 1
             held, before = (whole_number(key, snapshot[key], 0, last) for key in ("held", "before"))
             n_bars = whole_number("bars", snapshot["bars"], 0, 2**62)
             time = None if snapshot["time"] is None else pd.Timestamp(snapshot["time"])
@@ -167,8 +174,8 @@ class Trader:
         self._runtime.resume(n_bars, held, before)
 
     def _layout(self) -> dict[str, Any]:
-        features = [describe(feature) for feature in self._grid.features]
-        return {"features": features, "levels": self._grid.levels.tolist()}
+        features = [describe(feature) for feature in self._features]
+        return {"features": features, "levels": self._policy.levels.tolist()}
 
     def _take_inputs(self, features: Mapping[str, float] | None) -> None:
         try:
@@ -195,12 +202,9 @@ class Trader:
         return time
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self._strategy.trader, (None, self.snapshot())
+        return Trader, (self._policy, self._features, self._fractional), self.snapshot()
 
-
-def needs_positive_prices(strategy: "Strategy") -> bool:
-    ratios = (getattr(feature, "relative", False) for feature in strategy.features)
-    return strategy.terms.fractional or any(ratios)
+    __setstate__ = restore
 
 
 def _refuse(status: int, close: float) -> NoReturn:

@@ -6,6 +6,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from dynaq._checks import Floats
+from dynaq.control import planner
+from dynaq.control.market import Market, count_transitions
+from dynaq.control.task import Inventory, Task
 from dynaq.market.bins import quantile_edges
 from dynaq.rl.learner import QLearner
 from dynaq.rl.mdp import MDP
@@ -13,7 +16,6 @@ from dynaq.rl.schedules import Harmonic
 from dynaq.tasks.induction import best_inventories
 from dynaq.tasks.reversion_policy import MeanReversionPolicy
 from dynaq.tasks.reversion_terms import ReversionTerms
-from dynaq.trading import market_model
 
 MAX_OUTCOMES = 30_000_000
 MAX_WORK = 3 * 10**9
@@ -61,7 +63,7 @@ class PriceModel(NamedTuple):
         return cls(
             edges,
             by_level(now),
-            market_model.count_transitions(levels, len(visits)),
+            count_transitions(levels[:-1], levels[1:], len(visits)),
             drifts,
             variances,
         )
@@ -81,8 +83,9 @@ def plan(terms: ReversionTerms, model: PriceModel) -> MeanReversionPolicy:
     rewards = terms.rewards(terms.profits(terms.trades, held, prices, drifts))
     rewards -= terms.risk_aversion / 2 * (held * terms.lot) ** 2 * variances
     if terms.horizon is None:
-        q = market_model.plan(model.transitions, rewards, after, terms.allowed, terms.gamma)
-        trades = terms.trades[q.argmax(axis=2)][None]
+        task = Task(Inventory(0.0 * terms.inventories, after, terms.allowed), -rewards, terms.gamma)
+        market = Market(model.transitions, model.drifts, model.variances)
+        trades = terms.trades[planner.plan(task, market)][None]
     else:
         rewards[:, ~terms.allowed] = -np.inf
         final = -terms.closing_costs(terms.inventories)

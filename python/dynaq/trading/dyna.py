@@ -7,12 +7,15 @@ from dataclasses import replace
 import numpy as np
 
 from dynaq._checks import Floats
-from dynaq.market.bins import quantile_edges
+from dynaq.control.market import Market, count_transitions
+from dynaq.control.planner import action_values
+from dynaq.control.policy import Policy
+from dynaq.control.task import Task, risk_charge
+from dynaq.market.bins import Grid
 from dynaq.trading.base import History
-from dynaq.trading.market_model import count_transitions, plan
-from dynaq.trading.policy import Grid, Policy
+from dynaq.trading.policy import changes, earnings, greedy_policy, quantile_grid
 from dynaq.trading.screening import Term, screen
-from dynaq.trading.settings import Settings
+from dynaq.trading.settings import Learning
 from dynaq.trading.shrinkage import estimate_moves
 
 GAMMA = 0.99
@@ -22,8 +25,8 @@ _SHARPE_ROUNDS = 2
 _SHORT_HURDLE = 0.002  # deviations a bar: a short that promises nothing is closed, not left open
 
 
-def learn(history: History, grid: Grid, settings: Settings) -> Policy:
-    """`grid` gives the features and positions; its bins are set here."""
+def learn(history: History, names: Sequence[str], task: Task, settings: Learning) -> Policy:
+    """Bin those of the features, called `names`, that earn it, and solve `task` on their states."""
     columns, moves = history.examples
     room = min(len(moves) / _BARS_A_STATE, _MOST_STATES) + 0.5  # so that exact roots round safely
     most_features = int(math.log(room, max(settings.bins or 0, _FEWEST_BINS)))
@@ -32,39 +35,41 @@ def learn(history: History, grid: Grid, settings: Settings) -> Policy:
     if terms:
         used = {feature for term in terms for feature in term.features}
         n_bins = settings.bins or max(2, min(int(room ** (1 / len(used))), _MOST_BINS))
-        edges = [quantile_edges(c, n_bins if i in used else 1) for i, c in enumerate(columns)]
-        policy = _plan_on(history, replace(grid, edges=tuple(edges)), terms, settings)
-        gains = policy.gains(policy.grid.states(columns), moves, history.mean_charges(grid.levels))
-        if gains.sum() >= 0:  # a pattern that loses even on its training bars is not worth trading
+        bins = [n_bins if i in used else 1 for i in range(len(columns))]
+        grid = quantile_grid(names, columns, bins, len(task.inventory.levels))
+        policy = _plan_on(history, grid, terms, task, settings.aim)
+        # A pattern that loses even on its training bars is not worth trading.
+        if earnings(policy, grid.states(columns), moves, task.charges).sum() >= 0:
             return policy
-    return _plan_on(history, replace(grid, edges=(np.empty(0),) * len(columns)), [], settings)
+    return _plan_on(history, Grid(dict.fromkeys(names, np.empty(0))), [], task, settings.aim)
 
 
-def _plan_on(history: History, grid: Grid, terms: Sequence[Term], settings: Settings) -> Policy:
+def _plan_on(history: History, grid: Grid, terms: Sequence[Term], task: Task, aim: str) -> Policy:
     columns, moves = history.examples
-    states = grid.states(columns)
+    states, levels = grid.states(columns), task.inventory.levels
     visits = np.bincount(states, minlength=grid.n_states)
-    means, variances = estimate_moves(states, moves, grid.shape, terms)
-    transitions = count_transitions(states, grid.n_states)
-    after = np.tile(np.arange(len(grid.levels)), (len(grid.levels), 1))
+    transitions = count_transitions(states[:-1], states[1:], grid.n_states)
+    market = Market(transitions, *estimate_moves(states, moves, grid.shape, terms))
 
-    def planned(rewards: Floats) -> Policy:
-        return Policy(grid, plan(transitions, rewards, after, grid.allowed, settings.gamma), visits)
+    def planned(penalties: Floats | float) -> Policy:
+        q = action_values(replace(task, penalties=penalties), market)
+        return greedy_policy(grid, levels, q, visits)
 
-    gains = means[:, None, None] * grid.levels - history.mean_charges(grid.levels)
-    noise = variances[:, None, None] * grid.levels**2
-    rewards = gains - settings.risk_aversion / 2 * (gains**2 + noise)
-    if settings.aim == "profit":
-        return planned(rewards)
+    if aim == "profit":
+        return planned(0.0)
 
-    rewards -= _SHORT_HURDLE * np.sqrt(noise) * (grid.levels < 0)
-    policy = planned(rewards)
+    gains = market.drifts[:, None, None] * levels - task.charges
+    noise = market.variances[:, None] * levels**2
+    hurdles = _SHORT_HURDLE * np.sqrt(noise) * (levels < 0)
+    policy = planned(hurdles)
     for _ in range(_SHARPE_ROUNDS):
-        # The policy with the best Sharpe ratio charges for noise at the rate that it earns on it.
-        counts = policy.tally(states)
+        # The best Sharpe ratio needs a risk aversion of mean gain over mean squared gain.
+        held, taken = changes(policy, states)
+        entries = (states * len(levels) + held) * len(levels) + taken
+        counts = np.bincount(entries, minlength=gains.size).reshape(gains.shape)
         earned = (counts * gains).sum()
         if earned <= 0:
             break
-        rate = earned / (counts * (gains**2 + noise)).sum()
-        policy = planned(rewards - max(rate - settings.risk_aversion, 0.0) / 2 * noise)
+        aversion = earned / (counts * (gains**2 + noise[:, None])).sum()
+        policy = planned(hurdles + risk_charge(noise, max(aversion - task.risk_aversion, 0.0)))
     return policy

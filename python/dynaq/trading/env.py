@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from dynaq._checks import require_extra, whole_number
-from dynaq.market.bins import quantile_edges
 from dynaq.market.costs import DEFAULT_COSTS, Costs
 from dynaq.market.ledger import Ledger
 from dynaq.trading import textbook
+from dynaq.trading.policy import quantile_grid
 from dynaq.trading.settings import MAX_BINS
 from dynaq.trading.strategy import Strategy
 
@@ -48,19 +48,20 @@ class TradingEnv(gymnasium.Env[Observation, Any]):
         strategy = Strategy(features, positions, costs, fill, sizing, cash, learner="q")
         history = strategy.history(bars)
         samples, _ = (history if train is None else strategy.history(train)).examples
-        edges = tuple(quantile_edges(c, whole_number("bins", bins, 2, MAX_BINS)) for c in samples)
-        self._grid = replace(strategy.bare_grid(), edges=edges)
-        # A bar with an unknown feature shows the last known state.
-        states = (
-            pd.Series(self._grid.states(history.columns)).where(lambda s: s >= 0).ffill().dropna()
+        n_bins = [whole_number("bins", bins, 2, MAX_BINS)] * len(samples)
+        self._levels = strategy.levels
+        grid = quantile_grid(
+            (f.name for f in strategy.features), samples, n_bins, len(self._levels)
         )
+        # A bar with an unknown feature shows the last known state.
+        states = pd.Series(grid.states(history.columns)).where(lambda s: s >= 0).ffill().dropna()
         if len(states) < 2:
             raise ValueError("too few bars: an episode needs two on which every feature is known")
         self._history = history[-len(states) :]
-        self._bins = np.column_stack(np.unravel_index(states.astype(int), self._grid.shape))
+        self._bins = np.column_stack(np.unravel_index(states.astype(int), grid.shape))
         self._positions = strategy.positions
         self.action_space = Discrete(len(self._positions))
-        axes: list[Any] = [Discrete(n) for n in (*self._grid.shape, len(self._grid.levels))]
+        axes: list[Any] = [Discrete(n) for n in (*grid.shape, len(self._levels))]
         self.observation_space = Tuple(axes)
         self._bar: int | None = None
 
@@ -97,4 +98,4 @@ class TradingEnv(gymnasium.Env[Observation, Any]):
 
     def _view(self, bar: int, held: float) -> tuple[Observation, dict[str, Any]]:
         info = {"time": self._history.times[bar], "equity": float(self._ledger.equity[bar])}
-        return (*self._bins[bar].tolist(), self._grid.index(held)), info
+        return (*self._bins[bar].tolist(), int(self._levels.searchsorted(held))), info

@@ -8,7 +8,9 @@ MAX_BINS = 256
 
 
 @dataclass(frozen=True)
-class Settings:
+class Learning:
+    """The arguments of `Strategy` that say how it learns, checked."""
+
     learner: str
     risk_aversion: float
     bins: int | None

@@ -1,15 +1,16 @@
 """Strategy: a Q table learned from prices."""
 
-import copy
 import hashlib
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 import pandas as pd
 
 from dynaq._checks import Floats, Ints, positive_number, whole_number
+from dynaq.control.policy import Policy, best_levels, stored_fields
+from dynaq.control.task import Inventory, Task
 from dynaq.market.bars import stamp
 from dynaq.market.costs import DEFAULT_COSTS, Costs
 from dynaq.market.features import describe, from_description
@@ -19,8 +20,7 @@ from dynaq.serving.trader import Trader
 from dynaq.storage import State, Storable
 from dynaq.trading import dyna, textbook
 from dynaq.trading.base import DEFAULT_FEATURES, BaseStrategy, History
-from dynaq.trading.policy import Grid, Policy
-from dynaq.trading.settings import Settings
+from dynaq.trading.settings import Learning
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ class Strategy(BaseStrategy[_Fit], Storable):
             features = textbook.FEATURES if learner == "q" else DEFAULT_FEATURES
         if gamma is None:
             gamma = textbook.GAMMA if learner == "q" else dyna.GAMMA
-        self.settings = Settings(learner, risk_aversion, bins, gamma, aim, reward, planning_steps)
+        self.settings = Learning(learner, risk_aversion, bins, gamma, aim, reward, planning_steps)
         super().__init__(features, positions, Terms(costs, fill, sizing, cash), seed)
 
     @property
@@ -110,16 +110,16 @@ class Strategy(BaseStrategy[_Fit], Storable):
     @property
     def q(self) -> Floats:
         """Read-only: (market state, position held, position taken)."""
-        return self.policy.q
+        return cast(Floats, self.policy.q)
 
     @property
     def visits(self) -> Ints:
         """The training bars in each market state."""
-        return self.policy.visits
+        return cast(Ints, self.policy.visits)
 
     def decide(self, history: History, held: float) -> Floats:
-        grid = self.policy.grid
-        return grid.levels[self.policy.follow(grid.states(history.columns), grid.index(held))]
+        policy = self.policy
+        return policy.levels[policy.follow(policy.grid.states(history.columns), held)]
 
     def trader(
         self,
@@ -127,7 +127,7 @@ class Strategy(BaseStrategy[_Fit], Storable):
         snapshot: Mapping[str, Any] | None = None,
     ) -> Trader:
         """Serve the policy a bar at a time: from `snapshot` if given, then after `history`."""
-        trader = Trader(copy.copy(self))
+        trader = Trader(self.policy, self.features, self.terms.fractional)
         if snapshot is not None:
             trader.restore(snapshot)
         if history is not None:
@@ -140,15 +140,15 @@ class Strategy(BaseStrategy[_Fit], Storable):
         return ["No feature predicted the coming move, so the latest policy follows drift alone."]
 
     def _learn(self, history: History) -> _Fit:
-        if self.learner == "q":
-            policy = textbook.learn(history, self.bare_grid(), self.settings, self.seed)
+        names, settings = [feature.name for feature in self.features], self.settings
+        inventory = Inventory.free(self.levels, np.isin(self.levels, self.positions))
+        charges = history.mean_charges(self.levels)
+        task = Task(inventory, charges, settings.gamma, settings.risk_aversion)
+        if self.learner == "dyna":
+            policy = dyna.learn(history, names, task, settings)
         else:
-            policy = dyna.learn(history, self.bare_grid(), self.settings)
+            policy = textbook.learn(history, names, task, settings, self.seed)
         return _Fit(policy, Training.of(history), history.shadowed)
-
-    def bare_grid(self) -> Grid:
-        """The features and positions, with no bins yet."""
-        return Grid(self.features, self.levels, np.isin(self.levels, self.positions))
 
     def _state(self) -> State:
         if self.model.shadowed:
@@ -181,8 +181,19 @@ class Strategy(BaseStrategy[_Fit], Storable):
             positive_number("periods_per_year", trained["periods_per_year"]),
             *texts,
         )
-        strategy._model = _Fit(Policy.restore(strategy.bare_grid(), state), training)
+        strategy._model = _Fit(strategy._stored_policy(state), training)
         return strategy
+
+    def _stored_policy(self, state: State) -> Policy:
+        levels, visits = self.levels, state.array("visits", np.int64, None)
+        q = state.array("q", np.float64, len(visits), len(levels), len(levels))
+        # A strategy's actions follow from its Q table, which is all that version 1 stored.
+        state.arrays.update(levels=levels, actions=best_levels(q, known=visits != 0))
+        fields = stored_fields(state, *(feature.name for feature in self.features))
+        allowed = np.isin(levels, self.positions)
+        if not np.where(allowed, np.isfinite(q), q == -np.inf).all() or (visits < 0).any():
+            raise ValueError("its Q values or visit counts are impossible")
+        return Policy(*fields, q=q, visits=visits)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Unlike a file, a pickle or copy keeps feature functions, and need not be fitted."""

@@ -1,18 +1,19 @@
 """The textbook learner: epsilon-greedy passes over the bars, until the return stops improving."""
 
-from dataclasses import replace
+from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from dynaq import _core as core
+from dynaq.control.policy import Policy
+from dynaq.control.task import Task, reward
 from dynaq.market import features as indicators
-from dynaq.market.bins import quantile_edges
+from dynaq.market.bins import Grid
 from dynaq.rl.learner import QLearner
 from dynaq.rl.schedules import Geometric
 from dynaq.trading.base import History
-from dynaq.trading.policy import Grid, Policy
-from dynaq.trading.settings import Settings
+from dynaq.trading.policy import earnings, greedy_policy, quantile_grid
+from dynaq.trading.settings import Learning
 
 FEATURES = (indicators.bollinger(20), indicators.momentum(10), indicators.rsi(14))
 BINS, ALPHA, GAMMA = 10, 0.2, 0.9
@@ -20,25 +21,18 @@ _EPSILON_KEPT_A_PASS = 0.9
 _PATIENCE, _MOST_PASSES = 20, 300
 
 
-def learn(history: History, grid: Grid, settings: Settings, seed: int) -> Policy:
-    """`grid` gives the features and positions; its bins are set here."""
-    columns, _ = history.examples
-    grid = replace(grid, edges=tuple(quantile_edges(c, settings.bins or BINS) for c in columns))
-    # Most states of a large grid are never met, so learning numbers only those that are.
-    seen, states = np.unique(grid.states(columns), return_inverse=True)
-    learned = _best_pass(history, grid, states.astype(np.int32), settings, seed)
-    q = np.full((grid.n_states, *learned.q.shape[1:]), np.where(grid.allowed, 0.0, -np.inf))
-    visits = np.zeros(grid.n_states, np.int64)
-    q[seen], visits[seen] = learned.q, learned.visits
-    return Policy(grid, q, visits)
-
-
-def _best_pass(
-    history: History, grid: Grid, states: NDArray[np.int32], settings: Settings, seed: int
+def learn(
+    history: History, names: Sequence[str], task: Task, settings: Learning, seed: int
 ) -> Policy:
-    moves, levels, visits = history.examples[1], grid.levels, np.bincount(states)
-    charges = history.mean_charges(levels)
-    n_rows = len(visits) * len(levels)
+    """Bin all the features, called `names`, and keep the table of the best pass over `task`."""
+    (columns, moves), (levels, _, allowed, _) = history.examples, task.inventory
+    grid = quantile_grid(names, columns, [settings.bins or BINS] * len(columns), len(levels))
+    all_states = grid.states(columns)
+    # Most states of a large grid are never met, so learning numbers only those that are.
+    seen, visits = np.unique(all_states, return_counts=True)
+    met = Grid({"state": seen[:-1] + 0.5})
+    states = met.states([all_states.astype(float)])
+    n_rows = len(seen) * len(levels)
     learner = QLearner(
         n_rows,
         len(levels),
@@ -46,25 +40,21 @@ def _best_pass(
         alpha=ALPHA,
         epsilon=Geometric(1.0, _EPSILON_KEPT_A_PASS ** (1 / len(states))),
         planning_steps=settings.planning_steps,
-        allowed=np.tile(grid.allowed, (n_rows, 1)),
+        allowed=np.tile(allowed, (n_rows, 1)),
         seed=seed,
     )
-    per_trade, risk_aversion = settings.reward == "trade", settings.risk_aversion
-
-    def after_one_more_pass() -> tuple[float, Policy]:
+    q = np.full((grid.n_states, len(levels), len(levels)), np.where(allowed, 0.0, -np.inf))
+    best_return, best_pass = -np.inf, 0
+    for number in range(_MOST_PASSES):
         core.replay.replay(
-            learner, states, moves, levels, charges, grid.flat, risk_aversion, per_trade
-        )
-        q = np.where(grid.allowed, learner.q.reshape(-1, *charges.shape), -np.inf)
-        policy = Policy(grid, q, visits)
-        gains = policy.gains(states, moves, charges)
-        return float((gains - risk_aversion / 2 * gains**2).sum()), policy
-
-    (best_return, best), best_pass = after_one_more_pass(), 0
-    for number in range(1, _MOST_PASSES):
-        total, policy = after_one_more_pass()
+            learner, states, moves, levels, task.charges, int(levels.searchsorted(0)),
+            task.risk_aversion, settings.reward == "trade",
+        )  # fmt: skip
+        learned = np.where(allowed, learner.q.reshape(-1, *q.shape[1:]), -np.inf)
+        gains = earnings(greedy_policy(met, levels, learned, visits), states, moves, task.charges)
+        total = reward(gains, task.risk_aversion).sum()
         if total > best_return:
-            best_return, best, best_pass = total, policy, number
+            best_return, best_pass, q[seen] = total, number, learned
         elif number - best_pass >= _PATIENCE:
             break
-    return best
+    return greedy_policy(grid, levels, q, np.bincount(all_states, minlength=grid.n_states))

@@ -1,37 +1,37 @@
 /* A policy for dynaq.h, written by `dynaq export`.
- * Learned from {{ training.n_bars }} bars, {{ training.first | comment }} to {{ training.last | comment }}.
- * Their fingerprint: {{ training.fingerprint | comment }}
+{% if trader %}
+ * Learned from {{ saved.training.n_bars }} bars, {{ saved.training.first | comment }} to {{ saved.training.last | comment }}.
+ * Their fingerprint: {{ saved.training.fingerprint | comment }}
+{% endif %}
  */
 #ifndef DYNAQ_POLICY_{{ name | upper }}_H
 #define DYNAQ_POLICY_{{ name | upper }}_H
 
 #include "dynaq.h"
 
-#define {{ name | upper }}_MEMORY {{ n_memory }} /* doubles, for dynaq_start */
-#define {{ name | upper }}_INPUTS {{ n_inputs }} /* doubles, for dynaq_on_bar */
+enum { {{ name | upper }}_PERIODS = {{ shape[0] }}, {{ name | upper }}_STATES = {{ shape[1] }}, {{ name | upper }}_POSITIONS = {{ shape[2] }} };
+
+{% for type, part, numbers, per_row in [("double", "edges", edges, 4), ("double", "positions", levels, 8), ("uint8_t" if trader else "int32_t", "actions", actions, 20)] %}
+static const {{ type }} {{ name }}_{{ part }}[] = {
+{% for row in numbers | rows(per_row) %}
+    {{ row }},
+{% endfor %}
+};
+
+{% endfor %}
+{% if trader %}
+#define {{ name | upper }}_MEMORY {{ trader.n_memory }} /* doubles, for dynaq_start */
+#define {{ name | upper }}_INPUTS {{ trader.n_inputs }} /* doubles, for dynaq_on_bar */
 
 static const dynaq_feature {{ name }}_features[] = {
-{% for feature in features %}
-    {DYNAQ_{{ feature.kind }}, {{ "{" }}{{ feature.fields[:3] | join(", ") }}}, {{ feature.fields[3:] | join(", ") }}}, /* {{ feature.name | comment }} */
-{% endfor %}
-};
-
-static const double {{ name }}_edges[] = {
-{% for row in edges | rows(4) %}
-    {{ row }},
-{% endfor %}
-};
-
-static const double {{ name }}_positions[] = {{ "{" }}{{ levels | join(", ") }}};
-
-static const uint8_t {{ name }}_actions[] = {
-{% for row in actions | rows(30) %}
-    {{ row }},
+{% for row in trader.rows %}
+    {DYNAQ_{{ kinds[row[0]] | upper }}, {{ "{" }}{{ row[1:4] | join(", ") }}}, {{ row[4:] | join(", ") }}}, /* {{ features[loop.index0] | comment }} */
 {% endfor %}
 };
 
 static const dynaq_policy {{ name }} = {
-    {{ features | length }}, {{ levels | length }}, {{ needs_positive }}, {{ name }}_features, {{ name }}_edges, {{ name }}_positions, {{ name }}_actions,
+    {{ features | length }}, {{ shape[2] }}, {{ trader.needs_positive }}, {{ name }}_features, {{ name }}_edges, {{ name }}_positions, {{ name }}_actions,
 };
 
+{% endif %}
 #endif

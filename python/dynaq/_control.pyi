@@ -1,0 +1,2 @@
+from dynaq._fallback._control import back_up as back_up
+from dynaq._fallback._control import follow as follow
