@@ -3,6 +3,7 @@
 Callers check sizes and indices. Arrays by (market state, level held, action) may be broadcast.
 """
 
+from _qcore cimport NO_ACTION, Learner, open_capsule
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t
 
@@ -52,6 +53,52 @@ cdef inline void add_scaled(
     cdef Py_ssize_t i
     for i in range(sums.shape[1]):
         sums[row, i] += weight * values[i]
+
+
+def play(
+    trainer,
+    const int32_t[::1] states,
+    const double[::1] moves,
+    const int64_t[:, ::1] episodes,
+    const double[:] luck,
+    bint per_trade,
+):
+    """Let the trainer's learner act through `episodes`, and pay it the reward of each real move."""
+    cdef const double[::1] levels = trainer.levels
+    cdef const int32_t[:, :, :] after = trainer.after
+    cdef const double[:, :, :] charges = trainer.charges, fills = trainer.fills
+    cdef const double[:, :] penalties = trainer.penalties, final = trainer.final
+    cdef double gamma = trainer.task.gamma, risk_aversion = trainer.task.risk_aversion
+    cdef int64_t horizon = trainer.task.horizon or 0, n_levels = levels.shape[0]
+    cdef int64_t a_period = after.shape[0] * n_levels if horizon else 0  # in the learner's states
+    cdef int64_t episode, bar, period, state, held, taken, action, seen
+    cdef double charge, earned, gain, unpaid, reward
+    capsule = trainer.learner.capsule
+    cdef const Learner *learner = open_capsule(capsule)
+    with trainer.learner.lock, nogil:
+        for episode in range(episodes.shape[0]):
+            period, held, unpaid = episodes[episode, 2], episodes[episode, 3], 0.0
+            state = states[episodes[episode, 0]]
+            seen = period * a_period + state * n_levels + held
+            action = learner.start(learner.engine, seen, NULL)
+            for bar in range(episodes[episode, 0], episodes[episode, 1]):
+                taken, charge = held, 0.0
+                if luck[bar] < fills[state, held, action]:
+                    taken, charge = after[state, held, action], charges[state, held, action]
+                earned = levels[taken] * moves[bar]
+                gain = earned - charge
+                if per_trade and taken == held:
+                    gain, unpaid = 0.0, unpaid + gain
+                elif per_trade:
+                    gain, unpaid = unpaid - charge, earned
+                reward = gain - risk_aversion / 2 * gain * gain - penalties[state, taken]
+                period, state, held = period + 1, states[bar + 1], taken
+                if period == horizon:
+                    reward += unpaid + gamma * final[state, held]
+                    learner.step(learner.engine, seen, reward, True, NO_ACTION, NULL)
+                else:
+                    seen = period * a_period + state * n_levels + held
+                    action = learner.step(learner.engine, seen, reward, False, NO_ACTION, NULL)
 
 
 def follow(const int32_t[:, :, ::1] actions, const int32_t[::1] states, int start, int64_t horizon):

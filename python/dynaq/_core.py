@@ -10,10 +10,9 @@ if TYPE_CHECKING:
     from dynaq import _control as control
     from dynaq import _ledger as ledger
     from dynaq import _qcore as qcore
-    from dynaq import _replay as replay
     from dynaq import _runtime as runtime
 
-__all__ = ["bellman", "control", "ledger", "qcore", "replay", "runtime"]
+__all__ = ["bellman", "control", "ledger", "qcore", "runtime"]
 
 _PACKAGES = {"compiled": "dynaq", "python": "dynaq._fallback"}
 _backend = ""

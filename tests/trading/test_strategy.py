@@ -22,7 +22,7 @@ def unseen_sharpe(strategy, bars, train=2500):
     return dq.backtest(bars[train:], targets, strategy.costs, strategy.fill).stats["sharpe"]
 
 
-@pytest.mark.parametrize("learner", ["dyna", "q"])
+@pytest.mark.parametrize("learner", ["dyna", "dyna-q", "q"])
 @pytest.mark.parametrize(("fill", "lag"), [("close", 0), ("next", 1)])
 def test_a_planted_sign_is_learned_with_the_ledgers_timing(learner, fill, lag):
     bars = simulate.random_walk(500)
@@ -123,7 +123,7 @@ def test_targets_are_flat_until_warm_and_held_over_gaps():
     assert strategy.targets(closes).tolist() == [0] * 21 + [1] * 179
 
 
-@pytest.mark.parametrize("learner", ["dyna", "q"])
+@pytest.mark.parametrize("learner", ["dyna", "dyna-q", "q"])
 def test_flat_is_never_chosen_unless_it_is_a_position(learner):
     targets = dq.Strategy(positions=(-1, 1), learner=learner).fit(REVERTING).targets(REVERTING)
     assert set(targets[:19]) == {0}
@@ -145,8 +145,21 @@ def test_the_textbook_learner_finds_a_clean_cycle(reward):
     assert unseen_sharpe(strategy, closes, train=600) > 5
 
 
+def test_dyna_q_is_q_learning_with_five_planning_steps():
+    named, spelled, plain = (
+        dq.Strategy(**options).fit(REVERTING[:200]).q
+        for options in (
+            {"learner": "dyna-q"},
+            {"learner": "q", "planning_steps": 5},
+            {"learner": "q"},
+        )
+    )
+    assert named.tobytes() == spelled.tobytes() != plain.tobytes()
+
+
+@pytest.mark.one_backend("compares the backends itself")
 @pytest.mark.parametrize(
-    "options", [{}, {"learner": "q"}, {"learner": "q", "reward": "trade", "risk_aversion": 3}]
+    "options", [{}, {"learner": "dyna-q"}, {"learner": "q", "reward": "trade", "risk_aversion": 3}]
 )
 def test_both_backends_learn_the_same_bits(options):
     first, second = on_both_backends(lambda: dq.Strategy(**options).fit(REVERTING[:600]).q)

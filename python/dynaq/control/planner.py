@@ -12,7 +12,7 @@ import numpy as np
 from dynaq import _core as core
 from dynaq._checks import Floats, Indices, Ints
 from dynaq.control.market import Market
-from dynaq.control.task import Task
+from dynaq.control.task import Task, spread
 
 _TOLERANCE = 1e-9  # of the largest reward
 _ROUNDING = 1e-13  # of the largest value
@@ -37,7 +37,7 @@ class _Problem(NamedTuple):
         transitions = market.transitions.reshape(len(rewards), len(rewards))
         sources, successors = np.array(np.nonzero(transitions), np.int64)
         weights = task.gamma * transitions[sources, successors]
-        fills = np.broadcast_to(np.asarray(task.inventory.fills, float), rewards.shape)
+        fills = spread(task.inventory.fills, rewards.shape)
         after = task.inventory.successors(len(rewards))
         return cls(sources, successors, weights, rewards, after, fills)
 

@@ -26,6 +26,11 @@ def reward(gains: Floats, risk_aversion: float, variances: Floats | float = 0.0)
     return gains - risk_charge(gains**2 + variances, risk_aversion)
 
 
+def spread(values: Floats | float, shape: tuple[int, ...]) -> Floats:
+    """`values` as doubles of this shape, repeated along missing axes without being copied."""
+    return np.broadcast_to(np.asarray(values, float), shape)
+
+
 class Inventory(NamedTuple):
     """What can be held, and where each action leads.
 
@@ -65,8 +70,8 @@ class Inventory(NamedTuple):
 
     def targets(self, actions: Indices) -> Indices:
         """The index of the level that each of `actions`, by (..., market state, held), aims at."""
-        states, held = np.indices(actions.shape[-2:], sparse=True)
-        return self.successors(len(states))[states, held, actions]
+        states, held = np.arange(actions.shape[-2])[:, None], np.arange(len(self.levels))
+        return np.asarray(self.successors(len(states))[states, held, actions])
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,17 +108,17 @@ class Task:
         """The mean reward by (market state, level held, action); -inf where not allowed."""
         levels, after, allowed, fills = self.inventory
         states = np.arange(len(market.drifts))[:, None, None]
-        penalties = np.broadcast_to(self.penalties, (len(states), len(levels)))
+        penalties = spread(self.penalties, (len(states), len(levels)))
 
         def on_reaching(level: NDArray[np.integer], charges: Floats | float) -> Floats:
             gains = levels[level] * market.drifts[states] - charges
             variances = np.square(levels[level], dtype=float) * market.variances[states]
-            return reward(gains, self.risk_aversion, variances) - penalties[states, level]
+            rewards = reward(gains, self.risk_aversion, variances)
+            rewards -= penalties[states, level]
+            return rewards
 
         rewards = on_reaching(after, self.charges)
         if np.any(fills != 1):
             unfilled = on_reaching(np.arange(len(levels))[:, None], 0.0)
             rewards = fills * rewards + (1 - fills) * unfilled
-        return np.broadcast_to(
-            np.where(allowed, rewards, -np.inf), self.inventory.shape(len(states))
-        )
+        return spread(np.where(allowed, rewards, -np.inf), self.inventory.shape(len(states)))

@@ -29,8 +29,23 @@ class TradingEnv(gymnasium.Env[Observation, Any]):
     `positions`. The reward is the next bar's change in equity: a return under fraction sizing,
     and money under unit sizing. The last bar truncates, and ruin terminates.
 
-    Bin edges are quantiles of `train`, or else of `bars` themselves: to test an agent, give its
-    training bars as `train`.
+    Parameters
+    ----------
+    bars : DataFrame or Series
+        The prices of an episode.
+    features, positions, costs, fill, sizing, cash
+        As for `Strategy(learner="q")`.
+    bins : int
+        Bins for each feature.
+    train : DataFrame or Series, optional
+        The bars whose quantiles are the bin edges; by default `bars` themselves. To test an agent,
+        give its training bars.
+
+    Examples
+    --------
+    >>> env = dq.TradingEnv(dq.simulate.mean_reverting(500), features=["rsi(14)"], bins=5)
+    >>> env.observation_space
+    Tuple(Discrete(5), Discrete(3))
     """
 
     def __init__(
@@ -68,6 +83,7 @@ class TradingEnv(gymnasium.Env[Observation, Any]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, dict[str, Any]]:
+        """Begin flat. Return the first observation, and a dict of its `time` and `equity`."""
         super().reset(seed=seed)
         history = self._history
         # A fill at the deciding close opens the next bar, so that a reward follows its action.
@@ -82,6 +98,7 @@ class TradingEnv(gymnasium.Env[Observation, Any]):
         return self._view(0, 0.0)
 
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
+        """Take `positions[action]`. Return (observation, reward, terminated, truncated, info)."""
         if self._bar is None:
             raise ValueError("no episode is open: call reset() before step")
         if not self.action_space.contains(action):

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from dynaq._checks import one_of, real_number, whole_number
+from dynaq.control.trainer import LEARNERS
 
 MAX_BINS = 256
 
@@ -20,7 +21,7 @@ class Learning:
     planning_steps: int
 
     def __post_init__(self) -> None:
-        one_of("learner", self.learner, ("dyna", "q"))
+        one_of("learner", self.learner, LEARNERS)
         one_of("aim", self.aim, ("sharpe", "profit"))
         one_of("reward", self.reward, ("bar", "trade"))
         checked = {
@@ -33,6 +34,6 @@ class Learning:
             object.__setattr__(self, name, value)
         if self.learner == "dyna" and (self.reward != "bar" or self.planning_steps):
             raise ValueError(
-                'reward and planning_steps are for learner="q"; '
+                'reward and planning_steps are for learner="q" and "dyna-q"; '
                 "the default learner plans on every bar's reward until its table is exact"
             )

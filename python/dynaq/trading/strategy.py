@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
-from typing import Any, NamedTuple, Self, cast
+from typing import Any, Literal, NamedTuple, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ import pandas as pd
 from dynaq._checks import Floats, Ints, positive_number, whole_number
 from dynaq.control.policy import Policy, best_levels, stored_fields
 from dynaq.control.task import Inventory, Task
+from dynaq.control.trainer import PLANNING_STEPS, LearnerName
 from dynaq.market.bars import stamp
 from dynaq.market.costs import DEFAULT_COSTS, Costs
 from dynaq.market.features import describe, from_description
@@ -25,13 +26,24 @@ from dynaq.trading.settings import Learning
 
 @dataclass(frozen=True)
 class Training:
-    """Which bars a policy was learned from."""
+    """Which bars a policy was learned from.
+
+    Attributes
+    ----------
+    n_bars : int
+    periods_per_year : float
+        How many such bars make a year.
+    first, last : str
+        The times of the first and last bar.
+    fingerprint : str
+        SHA-256 of their times, closes and fill prices.
+    """
 
     n_bars: int
     periods_per_year: float
     first: str
     last: str
-    fingerprint: str  # SHA-256 of their times, closes and fill prices
+    fingerprint: str
 
     @classmethod
     def of(cls, history: History) -> Self:
@@ -56,11 +68,44 @@ class _Fit(NamedTuple):
 class Strategy(BaseStrategy[_Fit], Storable):
     """Learns which of `positions` to hold, from binned `features` and the position held.
 
-    A feature is a built-in indicator, the name of a column or a function of the bars.
-    `learner="dyna"` plans over a shrunken model of the market, and gives bins only to features
-    that earn them; its `aim` is the best "sharpe" ratio or the most "profit". `learner="q"` is
-    textbook Q-learning, with a `reward` for each "bar" or each "trade", and `planning_steps`.
-    A bar's reward is its gain after costs, less `risk_aversion / 2` times its square.
+    Parameters
+    ----------
+    features : list or dict, optional
+        Built-in indicators, names of columns or functions of the bars; a dict names functions.
+    positions : iterable of float
+        What can be held: shares of equity, or units with `sizing="units"`.
+    costs : Costs
+        What trading costs, in learning as in the backtest.
+    fill : {"next", "close"}
+        Whether a trade fills in the next bar, or at the close that decided it.
+    sizing : {"fraction", "units"}
+        What `positions` count.
+    cash : float
+        The starting equity, which turns fixed costs into shares of it.
+    learner : {"dyna", "dyna-q", "q"}
+        "dyna" gives bins only to features that earn them, learns a model of the market and solves
+        it. "q" is textbook Q-learning on all the features, and "dyna-q" adds planning steps.
+    risk_aversion : float
+        A bar's reward is its gain after costs, less `risk_aversion / 2` times its square.
+    seed : int
+        For "q" and "dyna-q". "dyna" draws no random numbers.
+    bins : int, optional
+        Bins for each feature in the table. By default the data decide for "dyna"; otherwise 10.
+    gamma : float, optional
+        The discount per bar: by default 0.99 for "dyna", and otherwise 0.9.
+    aim : {"sharpe", "profit"}
+        What "dyna" makes the most of.
+    reward : {"bar", "trade"}
+        Whether "q" and "dyna-q" are paid on each bar, or when a position is closed.
+    planning_steps : int, optional
+        Simulated updates after each real one: by default 0 for "q" and 5 for "dyna-q".
+
+    Examples
+    --------
+    >>> bars = dq.simulate.mean_reverting(3000)
+    >>> strategy = dq.Strategy(costs=dq.Costs(bps=10)).fit(bars[:2000])
+    >>> sorted(set(strategy.targets(bars)))
+    [-1.0, 0.0, 1.0]
     """
 
     kind = "strategy"
@@ -73,29 +118,33 @@ class Strategy(BaseStrategy[_Fit], Storable):
         fill: str = "next",
         sizing: str = "fraction",
         cash: float = 100_000,
-        learner: str = "dyna",
+        learner: LearnerName = "dyna",
         risk_aversion: float = 0.0,
         seed: int = 0,
         *,
         bins: int | None = None,
         gamma: float | None = None,
-        aim: str = "sharpe",
-        reward: str = "bar",
-        planning_steps: int = 0,
+        aim: Literal["sharpe", "profit"] = "sharpe",
+        reward: Literal["bar", "trade"] = "bar",
+        planning_steps: int | None = None,
     ) -> None:
         if features is None:
-            features = textbook.FEATURES if learner == "q" else DEFAULT_FEATURES
+            features = DEFAULT_FEATURES if learner == "dyna" else textbook.FEATURES
         if gamma is None:
-            gamma = textbook.GAMMA if learner == "q" else dyna.GAMMA
+            gamma = dyna.GAMMA if learner == "dyna" else textbook.GAMMA
+        if planning_steps is None:
+            planning_steps = PLANNING_STEPS.get(str(learner), 0)
         self.settings = Learning(learner, risk_aversion, bins, gamma, aim, reward, planning_steps)
         super().__init__(features, positions, Terms(costs, fill, sizing, cash), seed)
 
     @property
     def learner(self) -> str:
+        """Which learner fits it: "dyna", "dyna-q" or "q"."""
         return self.settings.learner
 
     @property
     def risk_aversion(self) -> float:
+        """The weight on the square of a bar's gain."""
         return self.settings.risk_aversion
 
     @property
@@ -105,11 +154,12 @@ class Strategy(BaseStrategy[_Fit], Storable):
 
     @property
     def training(self) -> Training:
+        """The count, spacing, span and fingerprint of the bars that it learned from."""
         return self.model.training
 
     @property
     def q(self) -> Floats:
-        """Read-only: (market state, position held, position taken)."""
+        """The read-only Q table, by (market state, position held, position taken)."""
         return cast(Floats, self.policy.q)
 
     @property
@@ -126,7 +176,28 @@ class Strategy(BaseStrategy[_Fit], Storable):
         history: "pd.DataFrame | pd.Series[Any] | None" = None,
         snapshot: Mapping[str, Any] | None = None,
     ) -> Trader:
-        """Serve the policy a bar at a time: from `snapshot` if given, then after `history`."""
+        """Serve the policy a bar at a time.
+
+        Parameters
+        ----------
+        history : DataFrame or Series, optional
+            Bars to warm up on.
+        snapshot : dict, optional
+            What `Trader.snapshot` gave. It is restored before any `history` is taken.
+
+        Returns
+        -------
+        Trader
+            Fitting the strategy again does not change it.
+
+        Examples
+        --------
+        >>> bars = dq.simulate.mean_reverting(1000)
+        >>> strategy = dq.Strategy().fit(bars)
+        >>> trader = strategy.trader(history=bars[:-1])
+        >>> trader.on_bar(bars["close"].iloc[-1]) == float(strategy.targets(bars).iloc[-1])
+        True
+        """
         trader = Trader(self.policy, self.features, self.terms.fractional)
         if snapshot is not None:
             trader.restore(snapshot)

@@ -1,15 +1,14 @@
-"""The textbook learner: epsilon-greedy passes over the bars, until the return stops improving."""
+"""Q-learning and Dyna-Q: epsilon-greedy passes over the bars, until the return stops improving."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from dynaq import _core as core
 from dynaq.control.policy import Policy
 from dynaq.control.task import Task, reward
+from dynaq.control.trainer import Paths, Trainer
 from dynaq.market import features as indicators
 from dynaq.market.bins import Grid
-from dynaq.rl.learner import QLearner
 from dynaq.rl.schedules import Geometric
 from dynaq.trading.base import History
 from dynaq.trading.policy import earnings, greedy_policy, quantile_grid
@@ -30,27 +29,23 @@ def learn(
     all_states = grid.states(columns)
     # Most states of a large grid are never met, so learning numbers only those that are.
     seen, visits = np.unique(all_states, return_counts=True)
-    met = Grid({"state": seen[:-1] + 0.5})
+    met = Grid({"state": seen[:-1].astype(float)})
     states = met.states([all_states.astype(float)])
-    n_rows = len(seen) * len(levels)
-    learner = QLearner(
-        n_rows,
-        len(levels),
-        gamma=settings.gamma,
+    epsilon = Geometric(1.0, _EPSILON_KEPT_A_PASS ** (1 / len(states)))
+    trainer = Trainer(
+        task,
+        len(seen),
         alpha=ALPHA,
-        epsilon=Geometric(1.0, _EPSILON_KEPT_A_PASS ** (1 / len(states))),
+        epsilon=epsilon,
         planning_steps=settings.planning_steps,
-        allowed=np.tile(allowed, (n_rows, 1)),
         seed=seed,
     )
+    one_pass = Paths(states, moves, np.array([[0, len(states) - 1, 0, levels.searchsorted(0)]]))
     q = np.full((grid.n_states, len(levels), len(levels)), np.where(allowed, 0.0, -np.inf))
     best_return, best_pass = -np.inf, 0
     for number in range(_MOST_PASSES):
-        core.replay.replay(
-            learner, states, moves, levels, task.charges, int(levels.searchsorted(0)),
-            task.risk_aversion, settings.reward == "trade",
-        )  # fmt: skip
-        learned = np.where(allowed, learner.q.reshape(-1, *q.shape[1:]), -np.inf)
+        trainer.play(one_pass, per_trade=settings.reward == "trade")
+        learned = trainer.q
         gains = earnings(greedy_policy(met, levels, learned, visits), states, moves, task.charges)
         total = reward(gains, task.risk_aversion).sum()
         if total > best_return:

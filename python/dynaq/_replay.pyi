@@ -1,1 +1,0 @@
-from dynaq._fallback._replay import replay as replay

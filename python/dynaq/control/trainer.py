@@ -1,0 +1,118 @@
+"""A task as an environment for `QLearner`, which sees only the outcomes of its own actions."""
+
+import math
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from dynaq import _core as core
+from dynaq._checks import Floats, Indices, Ints
+from dynaq.control.task import Task, spread
+from dynaq.report.progress import progress_bar
+from dynaq.rl.learner import QLearner
+
+LearnerName: TypeAlias = Literal["dyna", "dyna-q", "q"]
+
+PLANNING_STEPS = {"dyna-q": 5, "q": 0}
+LEARNERS = ("dyna", *PLANNING_STEPS)
+_BATCH_BARS, _PATH_BARS = 250_000, 500
+
+
+class Paths(NamedTuple):
+    """Runs of the market, end to end, and the episodes to play on them.
+
+    Attributes
+    ----------
+    states, moves : (bars,) arrays
+        The market state on each bar, and the move that followed.
+    episodes : (episodes, 4) array of int
+        Each one's first bar, last bar, first period, and the index of the level first held. It
+        acts on every bar but its last. It terminates at the horizon, and is otherwise cut off.
+    luck : (bars,) array or float
+        From 0 to 1. An action fills on a bar where this is below its chance.
+    """
+
+    states: Indices
+    moves: Floats
+    episodes: Ints
+    luck: Floats | float = 0.0
+
+
+class Trainer:
+    """Plays a task with a new `QLearner`, whose states are (period, market state, level held).
+
+    Parameters
+    ----------
+    task : Task
+    n_states : int
+        The number of market states.
+    **settings
+        For `QLearner`: `alpha`, `epsilon`, `planning_steps`, `seed` and so on.
+    """
+
+    def __init__(self, task: Task, n_states: int, **settings: Any) -> None:
+        self.task, inventory = task, task.inventory
+        shape = inventory.shape(n_states)
+        self.after = inventory.successors(n_states)
+        self.levels = inventory.levels.astype(float)
+        self.charges, self.fills = spread(task.charges, shape), spread(inventory.fills, shape)
+        self.penalties, self.final = (
+            spread(task.penalties, shape[:2]),
+            spread(task.final, shape[:2]),
+        )
+        periods = (task.horizon,) if task.horizon else ()
+        self.allowed = np.broadcast_to(inventory.allowed, periods + shape)
+        allowed = self.allowed.reshape(-1, shape[2])
+        self.learner = QLearner(len(allowed), shape[2], task.gamma, allowed=allowed, **settings)
+
+    @property
+    def q(self) -> Floats:
+        """By (market state, level held, action), after any period; -inf where not allowed."""
+        return np.where(self.allowed, self.learner.q.reshape(self.allowed.shape), -np.inf)
+
+    def actions(self) -> Indices:
+        """The best action that was tried in each state, or else the first that is allowed."""
+        tried = self.learner.visits.reshape(self.allowed.shape) > 0
+        best = np.where(tried, self.q, -np.inf).argmax(axis=-1)
+        return np.asarray(
+            np.where(tried.any(axis=-1), best, self.allowed.argmax(axis=-1)), np.int32
+        )
+
+    def play(self, paths: Paths, per_trade: bool = False) -> None:
+        """Act and learn through each episode. `per_trade` pays only when the level changes."""
+        (first, last, period, held), n_bars = paths.episodes.T, len(paths.states)
+        limits = [
+            (paths.states, len(self.after)),
+            (held, len(self.levels)),
+            (np.array([first, last]), min(n_bars, len(paths.moves))),
+        ]
+        if self.task.horizon:
+            limits.append((np.array([period, period + last - first]), self.task.horizon + 1))
+        if not all(0 <= indices.min() <= indices.max() < limit for indices, limit in limits):
+            raise IndexError("a state, level, bar or period lies outside the task or its paths")
+        core.control.play(self, *paths[:3], spread(paths.luck, (n_bars,)), per_trade)
+
+    def explore(
+        self,
+        simulate: Callable[[int, int], tuple[Indices, Floats]],
+        steps: int,
+        random: np.random.Generator,
+    ) -> None:
+        """Play about `steps` bars, from random levels and periods so that all states are met.
+
+        `simulate(paths, bars)` gives market states, and the moves that follow, in that shape.
+        """
+        length = self.task.horizon or min(steps, _PATH_BARS)
+        with progress_bar("Learning", steps, None) as report:
+            while (left := steps - self.learner.steps) > 0:
+                count = math.ceil(min(left, _BATCH_BARS) / length)
+                states, moves = simulate(count, length + 1)
+                rows = np.arange(count, dtype=np.int64) * (length + 1)
+                periods = random.integers(self.task.horizon or 1, size=count)
+                held = random.integers(len(self.levels), size=count)
+                episodes = np.column_stack([rows + periods, rows + length, periods, held])
+                self.play(
+                    Paths(states.ravel(), moves.ravel(), episodes, random.random(states.size))
+                )
+                report(self.learner.steps)
