@@ -67,7 +67,7 @@ def test_the_timing_test_has_its_stated_size_for_quick_and_slow_contrarians(memo
         bars = simulate.random_walk(1000, drift=0.001, clustered=True, seed=seed)
         level = np.log(bars["close"]) - 0.001 * np.arange(1000)
         targets = (level < level.ewm(span=memory).mean()).to_numpy(float)
-        p_values.append(timing_p_value(strategy.history(bars), targets))
+        p_values.append(timing_p_value(strategy.observe(bars), targets))
     assert 0.025 < np.mean(np.array(p_values) < 0.05) < 0.08
 
 

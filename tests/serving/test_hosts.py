@@ -40,7 +40,7 @@ def test_a_c_host_gets_the_same_bits(tmp_path, compiler):
     assert compile_host(tmp_path, strategy, *compiler.split()).stderr == ""
     lines = "".join(f"{close!r} {own!r}\n" for close, own in BARS.to_numpy().tolist())
     printed = subprocess.check_output([tmp_path / "host"], input=lines, text=True)
-    expected = np.column_stack([strategy.targets(BARS), *strategy.history(BARS).columns])
+    expected = np.column_stack([strategy.targets(BARS), *strategy.observe(BARS).columns])
     np.testing.assert_array_equal(np.loadtxt(printed.splitlines()), expected)
     assert len(set(expected[:, 0])) == 3
 
@@ -61,7 +61,7 @@ def test_the_json_export_is_enough_to_serve_from():
     strategy = dq.Strategy(positions=(-1, 1), learner="q").fit(BARS)
     policy = json.loads(json.dumps(as_json(strategy), allow_nan=False))
     held, served = policy["levels"].index(0), []
-    for values in np.column_stack(strategy.history(BARS).columns):
+    for values in np.column_stack(strategy.observe(BARS).columns):
         if not np.isnan(values).any():
             state = 0
             for feature, value in zip(policy["features"], values, strict=True):

@@ -42,19 +42,19 @@ def signal(
 
     strategy = _load_strategy(policy)
     bars = prices.load_bars(file, symbol, columns, dayfirst)
-    history = strategy.history(bars)
-    learned, found = strategy.training.periods_per_year, periods_per_year(history.times)
-    if len(history) > 1 and not learned / 2.5 < found < learned * 2.5:
+    seen = strategy.observe(bars)
+    learned, found = strategy.training.periods_per_year, periods_per_year(seen.panel.times)
+    if len(seen) > 1 and not learned / 2.5 < found < learned * 2.5:
         output.note(
             f"Warning: the policy was learned on {learned:,.0f} bars a year, and this file has "
             f"{found:,.0f}; check that its bars have the same spacing"
         )
     values = {
-        f.name: column[-1] for f, column in zip(strategy.features, history.columns, strict=True)
+        f.name: column[-1, 0] for f, column in zip(strategy.features, seen.columns, strict=True)
     }
     trader = strategy.trader(bars.iloc[:-1])
-    trader.on_bar(history.closes[-1], position, features=values)
-    decision, time = trader.explain(), history.times[-1]
+    trader.on_bar(seen.panel.closes[-1, 0], position, features=values)
+    decision, time = trader.explain(), seen.panel.times[-1]
     if as_json:
         output.print_json({"time": time, **asdict(decision), "unseen": decision.unseen})
         return

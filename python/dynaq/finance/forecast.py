@@ -13,7 +13,8 @@ from dynaq.market.bars import as_bars
 from dynaq.market.costs import DEFAULT_COSTS, Costs
 from dynaq.market.stats import periods_per_year
 from dynaq.market.terms import Terms
-from dynaq.trading.base import DEFAULT_FEATURES, BaseStrategy, History
+from dynaq.trading.base import DEFAULT_FEATURES, BaseStrategy, Decisions
+from dynaq.trading.observations import Observations
 from dynaq.trading.policy import best_positions
 
 _CELLS_AT_ONCE = 1 << 18
@@ -28,9 +29,29 @@ class Forecaster(NamedTuple):
 class ForecastStrategy(BaseStrategy[Forecaster]):
     """Holds the position whose forecast gain over the next bar, less its costs, is highest.
 
-    `regressor` is any scikit-learn regressor, or a preset: "linear", "polynomial" (`degree`),
-    "knn" (`k`), "kernel" (`bandwidth`), "tree", "forest", "bagging", "boosting" (`leaf_size`) or
-    "ensemble". The other arguments are those of `Strategy`.
+    Parameters
+    ----------
+    regressor : str or a scikit-learn regressor
+        A preset is "linear", "polynomial", "knn", "kernel", "tree", "forest", "bagging",
+        "boosting" or "ensemble". A regressor of your own is cloned for each fit.
+    features, positions, costs, fill, sizing, cash
+        As for `Strategy`.
+    seed : int
+        Fixes each random state of the regressor that is not set.
+    k : int, optional
+        The neighbours of "knn".
+    degree : int, optional
+        The degree of "polynomial".
+    leaf_size : int, optional
+        The fewest bars in a leaf of "tree", "forest", "bagging" or "boosting".
+    bandwidth : float, optional
+        The width of "kernel", in deviations of the features.
+
+    Examples
+    --------
+    >>> bars = dq.simulate.useful_feature(strength=0.004)
+    >>> dq.walk_forward(dq.ForecastStrategy("linear", ["x1"]), bars).verdict
+    'edge'
     """
 
     def __init__(
@@ -58,27 +79,34 @@ class ForecastStrategy(BaseStrategy[Forecaster]):
         )
 
     def forecasts(self, bars: "pd.DataFrame | pd.Series[Any]") -> "pd.Series[float]":
-        """After each bar, the move expected from its fill to the next; NaN until it is known."""
-        history = self.history(bars)
-        known = pd.Series(self.predict(history), history.times, name="forecast")
+        """The move that is expected from each bar's fill to the next.
+
+        Parameters
+        ----------
+        bars : DataFrame or Series
+            Any bars with the strategy's features.
+
+        Returns
+        -------
+        A Series on the same times: NaN until the features are warm.
+        """
+        seen = self.observe(bars)
+        known = pd.Series(self._predict(seen), seen.panel.times, name="forecast")
         return known.reindex(as_bars(bars).index)
 
-    def predict(self, history: History) -> Floats:
-        regressor, inputs = self.model.regressor, np.column_stack(history.columns)
+    def _predict(self, seen: Observations) -> Floats:
+        regressor, inputs = self.model.regressor, np.hstack(seen.columns)
         known = np.flatnonzero(~np.isnan(inputs).any(axis=1))
-        forecasts = np.full(len(history), np.nan)
+        forecasts = np.full(len(seen), np.nan)
         for start in range(0, len(known), _ROWS_AT_ONCE):
             rows = known[start : start + _ROWS_AT_ONCE]
             with one_thread():
                 forecasts[rows] = np.ravel(regressor.predict(inputs[rows]))
         return forecasts
 
-    def decide(self, history: History, held: float) -> Floats:
-        return self.act(self.predict(history), history.closes, held)
-
-    def act(self, forecasts: Floats, closes: Floats, held: float) -> Floats:
-        """The targets that `forecasts` call for. A tie or a missing forecast keeps the position."""
-        levels = self.levels
+    def decide(self, seen: Observations, held: Floats) -> Decisions:
+        """A tie or a missing forecast keeps the position."""
+        levels, forecasts, closes = self.levels, self._predict(seen), seen.panel.closes[:, 0]
         taken = np.empty(len(forecasts), dtype=np.uint8)
         place, size = int(np.abs(levels - held).argmin()), _CELLS_AT_ONCE // len(levels) ** 2
         for start in range(0, len(taken), size):
@@ -88,7 +116,7 @@ class ForecastStrategy(BaseStrategy[Forecaster]):
                 actions, np.arange(len(actions), dtype=np.int32), place, taken[part]
             )
             place = int(taken[part][-1])
-        return levels[taken]
+        return Decisions(levels[taken, None], forecasts[:, None])
 
     def _best_actions(self, forecasts: Floats, closes: Floats) -> Any:
         """(bar, position held): the position to take."""
@@ -99,12 +127,12 @@ class ForecastStrategy(BaseStrategy[Forecaster]):
         gains[:, :, ~np.isin(levels, self.positions)] = -np.inf
         return best_positions(gains, known)
 
-    def _learn(self, history: History) -> Forecaster:
+    def _learn(self, seen: Observations) -> Forecaster:
         from sklearn.base import clone
 
         from dynaq.finance.regressors import PRESETS
 
-        columns, moves = history.examples
+        columns, moves = seen.examples
         if isinstance(self.regressor, str):
             make, _, most_bars = PRESETS[self.regressor]
             latest = slice(-(most_bars or len(moves)), None)
@@ -115,7 +143,7 @@ class ForecastStrategy(BaseStrategy[Forecaster]):
         _seed(regressor, self.seed)
         with one_thread():
             regressor.fit(np.column_stack(columns), moves.copy())
-        return Forecaster(regressor, periods_per_year(history.times))
+        return Forecaster(regressor, periods_per_year(seen.panel.times))
 
     def __repr__(self) -> str:
         fitted = "not fitted" if self._model is None else "fitted"

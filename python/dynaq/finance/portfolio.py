@@ -8,13 +8,15 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import LinearConstraint, minimize
 
-from dynaq._checks import Floats, positive_number
+from dynaq._checks import Floats
 from dynaq._threads import one_thread
 from dynaq.market import stats
+from dynaq.market.accounts import Accounts
 from dynaq.market.bars import as_bars, as_times, listed, stamp
-from dynaq.report.evidence import Evidence, Table, percent
-from dynaq.research.result import Result
-from dynaq.research.summary import figures_table
+from dynaq.market.costs import Costs
+from dynaq.market.panel import Panel
+from dynaq.market.terms import Terms
+from dynaq.report.evidence import Evidence, Table, figures_table, percent
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -27,25 +29,36 @@ _DUST = 1e-7  # a smaller weight is the optimiser's rounding
 
 
 class Portfolio:
-    """`weights` are the shares of `cash` spent at the first close. Nothing is traded after that.
+    """Assets that are bought at the first close, without costs, and then held.
 
-    `closes` is a DataFrame with a column for each asset, or a dict of closes, bars or backtest
-    results. Gaps are filled with the last close.
+    Parameters
+    ----------
+    closes : DataFrame or dict
+        A column of closes for each asset, or a dict of closes, bars or backtest results. A gap is
+        filled with the last close.
+    weights : list, dict or Series
+        The share of `cash` spent on each asset. They sum to 1.
+    cash : float
+        The money at the start.
+
+    Attributes
+    ----------
+    weights, equity, stats : Series
+        The shares spent, the value after each bar, and its main figures.
     """
 
     def __init__(self, closes: Any, weights: Any, cash: float = 100_000) -> None:
-        self.cash = positive_number("cash", cash)
-        self._closes = aligned_closes(closes)
+        terms = Terms(Costs(bps=0), "close", "units", cash)
+        self.cash, self._closes = terms.cash, aligned_closes(closes)
         self.weights = _checked_weights(weights, self._closes.columns)
-        equity = self.cash * (_growth(self._closes) @ self.weights.to_numpy())
-        times = pd.DatetimeIndex(self._closes.index)
-        self.equity = pd.Series(equity, times, name="equity")
-        figures = stats.summarize(equity, self.cash, stats.periods_per_year(times))
-        figures["mean_return"] = float(stats.returns_of(equity, self.cash).mean())
-        self.stats = pd.Series(figures)
+        prices = self._closes.to_numpy()
+        units = np.broadcast_to(self.cash * self.weights.to_numpy() / prices[0], prices.shape)
+        held = Accounts(Panel(as_times(self._closes.index), prices, prices), units, terms)
+        self.equity, self.stats = held.equity, held.stats.drop(["n_trades", "costs_paid"])
+        self.stats["mean_return"] = held.returns.mean()
 
     def on(self, closes: Any) -> "Portfolio":
-        """The same weights, bought at the first of other closes."""
+        """The portfolio that buys the same weights at the first of other `closes`."""
         return Portfolio(closes, self.weights, self.cash)
 
     @property
@@ -88,9 +101,22 @@ class Portfolio:
 
 
 def optimize_portfolio(closes: Any, cash: float = 100_000) -> Portfolio:
-    """The long-only weights with the highest Sharpe ratio on `closes`, bought once and held."""
+    """Find the long-only weights with the highest Sharpe ratio, bought once and held.
+
+    Parameters
+    ----------
+    closes : DataFrame or dict
+        A column of closes for each asset, or a dict of closes, bars or backtest results.
+    cash : float
+        The money at the start.
+
+    Returns
+    -------
+    Portfolio
+        Its figures flatter it, since it was fitted to them: judge it by `on(later_closes)`.
+    """
     closes = aligned_closes(closes)
-    growth = _growth(closes)
+    growth = np.asarray(closes / closes.iloc[0])
     # What never moves only dilutes the rest, which leaves a Sharpe ratio all but unchanged.
     moving = np.ptp(growth, axis=0) > 0
     if not moving.any():
@@ -198,7 +224,7 @@ def _side_by_side(closes: Any) -> pd.DataFrame:
             f"backtest results, not {type(closes).__name__}"
         )
     columns = {
-        name: item.equity if isinstance(item, Result) else as_bars(item)["close"]
+        name: item.equity if isinstance(item, Accounts) else as_bars(item)["close"]
         for name, item in closes.items()
     }
     if len({pd.DatetimeIndex(column.index).tz is None for column in columns.values()}) > 1:
@@ -206,11 +232,6 @@ def _side_by_side(closes: Any) -> pd.DataFrame:
             "only some of these closes have a time zone; give all of them one, or none"
         )
     return pd.concat(columns, axis=1, sort=True) if columns else pd.DataFrame()
-
-
-def _growth(closes: pd.DataFrame) -> Floats:
-    prices = closes.to_numpy()
-    return np.asarray(prices / prices[0])
 
 
 def _checked_weights(weights: Any, assets: "pd.Index[Any]") -> "pd.Series[float]":

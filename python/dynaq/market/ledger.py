@@ -1,10 +1,10 @@
 """The ledger: the one place where targets become trades and equity."""
 
 import numpy as np
-import pandas as pd
 
 from dynaq import _core as core
 from dynaq._checks import Floats
+from dynaq.market.panel import Panel
 from dynaq.market.stats import periods_per_year
 from dynaq.market.terms import Terms
 
@@ -19,14 +19,13 @@ class Ledger:
     `targets` is read as the run goes, so a caller may decide each bar just before running it.
     """
 
-    def __init__(
-        self, times: pd.DatetimeIndex, closes: Floats, fills: Floats, targets: Floats, terms: Terms
-    ) -> None:
+    def __init__(self, panel: Panel, targets: Floats, terms: Terms) -> None:
+        closes, fills = panel.closes, panel.fills
         n_bars, n_symbols = closes.shape
         if not (closes.size and closes.shape == fills.shape == targets.shape):
             raise ValueError("a backtest needs at least one bar, and a target for each price")
         costs = terms.costs
-        borrow = costs.borrow / periods_per_year(times) if costs.borrow else 0.0
+        borrow = costs.borrow / periods_per_year(panel.times) if costs.borrow else 0.0
         self.equity = np.empty(n_bars)
         self._n_symbols = n_symbols
         self._logs: list[Floats] = []

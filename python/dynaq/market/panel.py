@@ -1,6 +1,7 @@
 """Prices as bars x symbols. One symbol is a panel of one."""
 
-from typing import Any, NamedTuple, Self
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import pandas as pd
 
@@ -9,8 +10,9 @@ from dynaq.market.bars import private
 from dynaq.market.terms import Terms
 
 
-class Panel(NamedTuple):
-    """Prices as the ledger takes them: (bars, symbols)."""
+@dataclass(frozen=True, eq=False)
+class Panel:
+    """Prices as the ledger takes them, with NaN where a symbol has none."""
 
     times: pd.DatetimeIndex
     closes: Floats
@@ -25,3 +27,8 @@ class Panel(NamedTuple):
         opens = bars["open"].to_numpy() if "open" in bars else None
         fills = terms.fill_prices(bars.index, closes, opens)
         return cls(pd.DatetimeIndex(bars.index), closes[:, None], fills[:, None], viewed=bars)
+
+    def __getitem__(self, span: slice) -> Self:
+        return replace(
+            self, times=self.times[span], closes=self.closes[span], fills=self.fills[span]
+        )

@@ -60,7 +60,8 @@ class Terms:
         The last `lag + 1` bars have no entry, since their gain is not known yet.
         """
         prices = fills[self.lag :]
-        return np.diff(prices) / prices[:-1] if self.fractional else np.diff(prices)
+        changes = prices[1:] - prices[:-1]
+        return changes / prices[:-1] if self.fractional else changes
 
     def charge(self, held: ArrayLike, wanted: ArrayLike, price: Floats, periods: float) -> Floats:
         """The cost of going from `held` to `wanted` and keeping that for a bar, in the units of

@@ -2,8 +2,8 @@
 
 import math
 import textwrap
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 _WIDTH = 88
 
@@ -26,6 +26,21 @@ class Evidence(NamedTuple):
         lead = [textwrap.fill(printable(text), _WIDTH) for text in (self.headline, *self.remarks)]
         tables = (aligned([table.title, *table.header[1:]], table.rows) for table in self.tables)
         return "\n\n".join(["\n".join(lead), *tables])
+
+
+def figures_table(title: str, columns: Mapping[str, Any]) -> Table:
+    """The main statistics of several equity curves, side by side."""
+    labels = ("Total return", "Sharpe ratio", "Volatility", "Max drawdown")
+    cells = [
+        (
+            percent(stats["total_return"]),
+            f"{stats['sharpe']:.2f}",
+            percent(stats["volatility"], sign=""),
+            percent(stats["max_drawdown"]),
+        )
+        for stats in columns.values()
+    ]
+    return Table(title, ("", *columns), list(zip(labels, *cells, strict=True)))
 
 
 def aligned(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -1,6 +1,7 @@
 """`backtest`: what given targets would have earned."""
 
 import copy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -42,7 +43,7 @@ def backtest(
     targets = (
         private(targets) if isinstance(targets, pd.Series | pd.DataFrame) else copy.copy(targets)
     )
-    panel = panel._replace(viewed=(panel.viewed, targets))
+    panel = replace(panel, viewed=(panel.viewed, targets))
     return Result(panel, _checked_targets(targets, panel), terms)
 
 

@@ -3,21 +3,20 @@
 import math
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 
-from dynaq._checks import Floats, one_of, require_extra
+from dynaq._checks import one_of, require_extra
 from dynaq.finance.forecast import ForecastStrategy
 from dynaq.report.evidence import Evidence, Table, percent
 from dynaq.report.progress import progress_bar
+from dynaq.research.folds import Window, accuracy, run_folds, windows
 from dynaq.research.result import Result
 from dynaq.research.sweep import judge_among
-from dynaq.research.verdict import timing_p_value
-from dynaq.research.walkforward import Window, windows
-from dynaq.trading.base import BaseStrategy, History
+from dynaq.research.walkforward import WalkForward
+from dynaq.trading.base import BaseStrategy
+from dynaq.trading.observations import Observations
 from dynaq.trading.strategy import Strategy
 
 if TYPE_CHECKING:
@@ -49,18 +48,35 @@ def compare(
 ) -> "Comparison":
     """Walk each model forward over the same windows: by default "dyna", "q" and every preset.
 
-    A dict of `models` gives names to presets and to regressors of your own. `shared` goes to them
-    all: `features`, `positions`, `costs`, `fill`, `sizing`, `cash` and `seed`.
+    Parameters
+    ----------
+    bars : DataFrame or Series
+        Bars with a close, or the closes alone.
+    models : list or dict, optional
+        Names of learners and presets. A dict gives names to those and to regressors of your own.
+    train, test, rolling, progress
+        As for `walk_forward`.
+    **shared
+        Settings for all models: `features`, `positions`, `costs`, `fill`, `sizing`, `cash`, `seed`.
+
+    Returns
+    -------
+    Comparison
+        Its `table` has a row for each model, whose verdict allows for their number.
+
+    Examples
+    --------
+    >>> dq.compare(dq.simulate.mean_reverting(), ["dyna", "linear"]).table["verdict"].tolist()
+    ['edge', 'edge']
     """
     strategies = {name: _strategy(model, shared) for name, model in _named(models).items()}
-    histories = {name: strategy.history(bars) for name, strategy in strategies.items()}
-    history = next(iter(histories.values()))
-    plan = windows(len(history), train, test, rolling)
+    seen = {name: strategy.observe(bars) for name, strategy in strategies.items()}
+    plan = windows(len(next(iter(seen.values()))), train, test, rolling)
     rows, failures = {}, {}
     with progress_bar("Comparing", len(strategies), progress) as report:
         for done, (name, strategy) in enumerate(strategies.items(), 1):
             try:
-                rows[name] = _measure(strategy, histories[name], plan)
+                rows[name] = _measure(strategy, seen[name], plan)
             except ValueError as error:
                 failures[name] = error
             report(done)
@@ -88,15 +104,27 @@ class Comparison:
         self._bars, self._plan, self._shared = bars, plan, shared
 
     def overfitting(self, knob: str, values: Iterable[int] | None = None) -> pd.DataFrame:
-        """Accuracy in and out of sample at each value of "k", "degree" or "leaf_size"."""
+        """Show how a closer fit helps in sample and hurts out of sample.
+
+        Parameters
+        ----------
+        knob : {"k", "degree", "leaf_size"}
+            The setting to vary, of the "knn", "polynomial" or "tree" preset.
+        values : list of int, optional
+            By default, a range from a loose fit to a close one.
+
+        Returns
+        -------
+        A DataFrame of errors, correlations and Sharpe ratios, with a row for each value.
+        """
         preset, usual = KNOBS[one_of("knob", knob, KNOBS)]
-        history = ForecastStrategy(**self._shared).history(self._bars)
+        seen = ForecastStrategy(**self._shared).observe(self._bars)
         if values is None:
-            values = [value for value in usual if knob != "degree" or _is_quick(value, history)]
+            values = [value for value in usual if knob != "degree" or _is_quick(value, seen)]
         rows = {}
         for value in values:
             settings = {**self._shared, knob: value}
-            rows[value] = _measure(ForecastStrategy(preset, **settings), history, self._plan)
+            rows[value] = _measure(ForecastStrategy(preset, **settings), seen, self._plan)
         index = pd.Index(list(rows), name=knob)
         return pd.DataFrame(list(rows.values()), index, [*_ACCURACY, "sharpe_in", "sharpe"])
 
@@ -168,61 +196,24 @@ def _strategy(model: Any, shared: Mapping[str, Any]) -> BaseStrategy[Any]:
     return ForecastStrategy(model, **shared)
 
 
-def _is_quick(degree: int, history: History) -> bool:
-    return degree == 1 or math.comb(len(history.columns) + degree, degree) <= 1_000
+def _is_quick(degree: int, seen: Observations) -> bool:
+    return degree == 1 or math.comb(len(seen.columns) + degree, degree) <= 1_000
 
 
 def _measure(
-    strategy: BaseStrategy[Any], history: History, plan: Sequence[Window]
+    strategy: BaseStrategy[Any], seen: Observations, plan: Sequence[Window]
 ) -> dict[str, Any]:
-    """What `walk_forward` finds, with the forecasts and the times that it does not keep."""
-    tested = history[plan[0].test.start :]
-    targets, forecasts, in_sample = [], [], []
-    held = train_seconds = query_seconds = 0.0
-    for window in plan:
-        past, coming = history[window.train], history[window.test]
-        start = perf_counter()
-        fitted = strategy.fitted_to(past)
-        trained = perf_counter()
-        expected, wanted = _query(fitted, coming, held)
-        train_seconds += trained - start
-        query_seconds += perf_counter() - trained
-        forecasts.append(expected)
-        targets.append(wanted)
-        held = wanted[-1]
-        expected, wanted = _query(fitted, past, 0.0)
-        sharpe = Result(past.panel, wanted[:, None], past.terms).stats["sharpe"]
-        in_sample.append((*_accuracy(expected, past.moves), sharpe))
-    wanted = np.concatenate(targets)
-    result = Result(tested.panel, wanted[:, None], tested.terms)
-    inside = np.mean(in_sample, axis=0)
-    outside = _accuracy(np.concatenate(forecasts), tested.moves)
+    """What `walk_forward` finds, with the accuracy of the forecasts and the time taken."""
+    folds = run_folds(strategy, seen, plan, progress=False)
+    result = WalkForward(seen, folds)
+    outside = accuracy([fold.decisions for fold in folds], seen[plan[0].test.start :])
     return {
-        **result.stats.to_dict(),  # type: ignore[dict-item]
-        **dict(zip(("rmse_in", "correlation_in", "sharpe_in"), inside, strict=True)),
-        **dict(zip(("rmse_out", "correlation_out"), outside, strict=True)),
-        "p_value": timing_p_value(tested, wanted),
-        "test_bars": len(tested),
+        **{str(name): figure for name, figure in result.stats.items()},
+        **{f"{name}_in": mean for name, mean in result.in_sample.mean().items()},
+        **{f"{name}_out": figure for name, figure in outside.items()},
+        "p_value": result.p_value,
+        "test_bars": len(result.equity),
         "buy_and_hold": result.buy_and_hold,
-        "train_seconds": train_seconds,
-        "query_seconds": query_seconds,
+        "train_seconds": sum(fold.train_seconds for fold in folds),
+        "query_seconds": sum(fold.query_seconds for fold in folds),
     }
-
-
-def _query(fitted: BaseStrategy[Any], history: History, held: float) -> tuple[Floats, Floats]:
-    """Forecasts and targets. A Q table makes no forecast."""
-    if not isinstance(fitted, ForecastStrategy):
-        return np.full(len(history), np.nan), fitted.decide(history, held)
-    forecasts = fitted.predict(history)
-    return forecasts, fitted.act(forecasts, history.closes, held)
-
-
-def _accuracy(forecasts: Floats, moves: Floats) -> tuple[float, float]:
-    """RMSE and correlation, which is 0 where either side never varies."""
-    known = np.flatnonzero(np.isfinite(forecasts[: len(moves)]))
-    if len(known) == 0:
-        return math.nan, math.nan
-    forecasts, moves = forecasts[known], moves[known]
-    varies = np.ptp(forecasts) > 0 and np.ptp(moves) > 0
-    correlation = np.corrcoef(forecasts, moves)[0, 1] if varies else 0.0
-    return math.sqrt(np.square(forecasts - moves).mean()), float(correlation)

@@ -1,19 +1,13 @@
 """A backtest's figures, put into sentences and tables."""
 
 import math
-from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 
-from dynaq._checks import Floats
+from dynaq.market.accounts import Accounts
 from dynaq.market.bars import stamp
 from dynaq.market.terms import Terms
-from dynaq.report.evidence import Evidence, Table, money, percent
-
-if TYPE_CHECKING:
-    from dynaq.research.result import Result
+from dynaq.report.evidence import Evidence, Table, figures_table, money, percent
 
 _CHARGES = {
     "bps": "{:g} bps",
@@ -24,15 +18,17 @@ _CHARGES = {
 }
 
 
-def evidence(result: "Result", targets: Floats) -> Evidence:
+def evidence(result: Accounts, held: Accounts, later: Accounts, break_even: float) -> Evidence:
     times = result.equity.index
     headline = (
         f"After costs, these targets returned {percent(result.stats['total_return'])}, and "
-        f"buy-and-hold {percent(result.buy_and_hold.stats['total_return'])}."
+        f"buy-and-hold {percent(held.stats['total_return'])}."
     )
     span = f"Tested on {len(times):,} bars from {stamp(times[0])} to {stamp(times[-1])}"
-    remarks = [*_plain_facts(result, targets), f"{span}, {describe_terms(result.terms)}."]
-    return Evidence(headline, remarks, [_performance(result), _checks(result)])
+    remarks = [*_plain_facts(result), f"{span}, {describe_terms(result.terms)}."]
+    return Evidence(
+        headline, remarks, [_performance(result, held), _checks(result, later, break_even)]
+    )
 
 
 def describe_terms(terms: Terms) -> str:
@@ -45,23 +41,8 @@ def describe_terms(terms: Terms) -> str:
     )
 
 
-def figures_table(title: str, columns: Mapping[str, "pd.Series[float]"]) -> Table:
-    """The main statistics of several equity curves, side by side."""
-    labels = ("Total return", "Sharpe ratio", "Volatility", "Max drawdown")
-    cells = [
-        (
-            percent(stats["total_return"]),
-            f"{stats['sharpe']:.2f}",
-            percent(stats["volatility"], sign=""),
-            percent(stats["max_drawdown"]),
-        )
-        for stats in columns.values()
-    ]
-    return Table(title, ("", *columns), list(zip(labels, *cells, strict=True)))
-
-
-def _plain_facts(result: "Result", targets: Floats) -> list[str]:
-    facts = []
+def _plain_facts(result: Accounts) -> list[str]:
+    facts, targets = [], result.orders
     if result.ruined_at is not None:
         facts.append(f"Ruined: equity fell to zero on {stamp(result.ruined_at)}, ending the run.")
     if result.outgrown_at is not None:
@@ -79,8 +60,8 @@ def _plain_facts(result: "Result", targets: Floats) -> list[str]:
     return facts
 
 
-def _performance(result: "Result") -> Table:
-    columns = {"Strategy": result.stats, "Buy-and-hold": result.buy_and_hold.stats}
+def _performance(result: Accounts, held: Accounts) -> Table:
+    columns = {"Strategy": result.stats, "Buy-and-hold": held.stats}
     table = figures_table("After costs", columns)
     total, *rest = table.rows
     profits = (money(stats["final_equity"] - result.terms.cash) for stats in columns.values())
@@ -88,14 +69,13 @@ def _performance(result: "Result") -> Table:
     return table._replace(rows=[total, ("Profit", *profits), *rest, ("Trades", *trades)])
 
 
-def _checks(result: "Result") -> Table:
+def _checks(result: Accounts, later: Accounts, bps: float) -> Table:
     low, high = result.sharpe_interval
-    bps, later = result.break_even_bps, result.one_bar_later.stats
     unusual = "no trades" if math.isnan(bps) else {0: "loses at 0 bps", math.inf: "none"}.get(bps)
     rows = [
         ("Sharpe ratio, 95% interval", f"{low:.2f} to {high:.2f}"),
         ("Break-even cost", unusual or f"{bps:,.{1 if bps > 1 else 3}f} bps"),
-        ("Sharpe ratio, filled one bar later", f"{later['sharpe']:.2f}"),
-        ("Total return, filled one bar later", percent(later["total_return"])),
+        ("Sharpe ratio, filled one bar later", f"{later.stats['sharpe']:.2f}"),
+        ("Total return, filled one bar later", percent(later.stats["total_return"])),
     ]
     return Table("Checks", ("", ""), rows)

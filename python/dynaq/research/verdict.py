@@ -13,7 +13,7 @@ import pandas as pd
 from dynaq._checks import Floats
 from dynaq.market.stats import standard_error
 from dynaq.report.evidence import percent
-from dynaq.trading.base import History
+from dynaq.trading.observations import Observations
 
 MIN_TEST_BARS = 250
 SIGNIFICANCE = 0.05
@@ -25,16 +25,16 @@ class Finding(NamedTuple):
     sentence: str
 
 
-def timing_p_value(history: History, targets: Floats) -> float:
+def timing_p_value(seen: Observations, targets: Floats) -> float:
     """One-sided, with Newey and West's standard error."""
-    moves = history.moves
+    moves = seen.moves[:, 0]
     wanted = targets[: len(moves)]
     if len(moves) < 2 or (wanted == wanted[0]).all():
         return 1.0
-    prices = history.fills[history.terms.lag :][: len(moves)]
-    charges = history.charge(np.insert(wanted[:-1], 0, 0.0), wanted, prices)
+    prices = seen.panel.fills[seen.terms.lag :, 0][: len(moves)]
+    charges = seen.charge(np.insert(wanted[:-1], 0, 0.0), wanted, prices)
     excess = _above_average(wanted)
-    if history.terms.fractional:
+    if seen.terms.fractional:
         return _p_value(excess, moves, charges)
     # Moves in money grow with the price, so merely being long late would pass for timing.
     sizes = pd.Series(np.abs(moves)).ewm(span=_SIZE_SPAN).mean().replace(0.0, np.inf).to_numpy()

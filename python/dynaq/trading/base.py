@@ -2,26 +2,23 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Iterable
 from itertools import islice
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from dynaq._checks import Bools, Floats, real_number, whole_number
+from dynaq._checks import Floats, real_number, whole_number
 from dynaq.market import features as indicators
 from dynaq.market.bars import as_bars, priced
 from dynaq.market.costs import Costs
 from dynaq.market.features import Feature, Input, as_features, feature_values
 from dynaq.market.panel import Panel
-from dynaq.market.stats import periods_per_year
 from dynaq.market.terms import Terms
+from dynaq.trading.observations import Observations
 
 MAX_POSITIONS = 101
-MIN_EXAMPLES = 30
 DEFAULT_FEATURES = (
     indicators.momentum(1),
     *(indicators.price_over_ema(span) for span in (5, 20, 60, 250, 1000)),
@@ -33,74 +30,15 @@ DEFAULT_FEATURES = (
 Model = TypeVar("Model")
 
 
-@dataclass(frozen=True, eq=False)
-class History:
-    """Bars as a strategy sees them. Features never look ahead, so a slice knows nothing later."""
+class Decisions(NamedTuple):
+    """By (bar, symbol)."""
 
-    times: pd.DatetimeIndex
-    closes: Floats
-    fills: Floats
-    columns: Sequence[Floats]  # one for each feature; NaN where it is unknown
-    terms: Terms
-    shadowed: tuple[str, ...] = ()  # feature functions that are named like a different column
-
-    def __len__(self) -> int:
-        return len(self.times)
-
-    def __getitem__(self, span: slice) -> "History":
-        columns = [column[span] for column in self.columns]
-        return replace(
-            self,
-            times=self.times[span],
-            closes=self.closes[span],
-            fills=self.fills[span],
-            columns=columns,
-        )
-
-    @property
-    def panel(self) -> Panel:
-        return Panel(self.times, self.closes[:, None], self.fills[:, None])
-
-    @cached_property
-    def moves(self) -> Floats:
-        """What a target of 1 on each bar gains before costs, as far as these bars show it."""
-        return self.terms.moves(self.fills)
-
-    @cached_property
-    def usable(self) -> Bools:
-        """For each of `moves`, whether all features were known on the bar that decided it."""
-        unknown = np.zeros(len(self.moves), dtype=bool)
-        for column in self.columns:
-            unknown |= np.isnan(column[: len(unknown)])
-        return ~unknown
-
-    @cached_property
-    def examples(self) -> tuple[list[Floats], Floats]:
-        """The features and the move that followed, on the usable bars."""
-        found = np.flatnonzero(self.usable)
-        if len(found) < MIN_EXAMPLES:
-            raise ValueError(
-                f"too few bars to learn from: of {len(self):,} training bars, {len(found)} have "
-                f"every feature and a known outcome, and {MIN_EXAMPLES} are needed; "
-                "use more bars or shorter features"
-            )
-        unbroken = found[-1] - found[0] + 1 == len(found)
-        rows = slice(found[0], found[-1] + 1) if unbroken else found  # a slice copies nothing
-        return [column[rows] for column in self.columns], self.moves[rows]
-
-    def charge(self, held: Floats, wanted: Floats, prices: Floats) -> Floats:
-        periods = periods_per_year(self.times) if self.terms.costs.borrow else 1.0
-        return self.terms.charge(held, wanted, prices, periods)
-
-    def mean_charges(self, levels: Floats) -> Floats:
-        """(held, wanted): the cost of each change of position, at these bars' typical prices."""
-        prices = self.fills[:: len(self) // 256 + 1]
-        charges = self.charge(levels[:, None, None], levels[:, None], prices)
-        return np.asarray(charges.mean(axis=-1))
+    positions: Floats
+    forecasts: Floats | None = None  # of the coming move, from a strategy that makes any
 
 
 class BaseStrategy(ABC, Generic[Model]):
-    """A subclass learns a model from a History, and decides with it."""
+    """A subclass learns a model from Observations, and decides with it."""
 
     def __init__(self, features: Any, positions: Iterable[float], terms: Terms, seed: int) -> None:
         self.terms = terms
@@ -137,35 +75,51 @@ class BaseStrategy(ABC, Generic[Model]):
         return self._model
 
     def fit(self, bars: "pd.DataFrame | pd.Series[Any]") -> Self:
-        """Learn afresh from `bars`."""
-        self._model = self._learn(self.history(bars))
+        """Learn afresh.
+
+        Parameters
+        ----------
+        bars : DataFrame or Series
+            Bars with a close, or the closes alone.
+
+        Returns
+        -------
+        This strategy. If learning fails, it is left as it was.
+        """
+        self._model = self._learn(self.observe(bars))
         return self
 
     def targets(self, bars: "pd.DataFrame | pd.Series[Any]") -> "pd.Series[float]":
-        """The position wanted after each bar: 0 until the features are warm."""
-        bars = as_bars(bars)
-        history = self.history(bars)
-        targets = pd.Series(self.decide(history, 0.0), history.times, name="target")
-        if len(targets) < len(bars):
-            return targets.reindex(bars.index).ffill().fillna(0.0)
-        return targets
+        """The position wanted after each bar, from a flat start.
 
-    def history(self, bars: "pd.DataFrame | pd.Series[Any]") -> History:
+        Parameters
+        ----------
+        bars : DataFrame or Series
+            Any bars with the strategy's features, also ones that it did not learn from.
+
+        Returns
+        -------
+        A Series on the same times: 0 until the features are warm.
+        """
+        seen = self.observe(bars)
+        positions = self.decide(seen, np.zeros(1)).positions
+        targets = pd.Series(positions[:, 0], seen.panel.times, name="target")
+        return targets.reindex(as_bars(bars).index).ffill().fillna(0.0)
+
+    def observe(self, bars: "pd.DataFrame | pd.Series[Any]") -> Observations:
         """The bars that have a close, with their features."""
         bars = priced(as_bars(bars))
-        panel = Panel.of(bars, self.terms)
-        closes, fills = panel.closes[:, 0].copy(), panel.fills[:, 0].copy()
-        columns = feature_values(self.features, bars)
+        panel, columns = Panel.of(bars, self.terms), feature_values(self.features, bars)
         pairs = zip(self.features, columns, strict=True)
         shadowed = tuple(
             f.name for f, values in pairs if isinstance(f, Input) and f.shadows(bars, values)
         )
-        return History(panel.times, closes, fills, columns, self.terms, shadowed)
+        return Observations(panel, [column[:, None] for column in columns], self.terms, shadowed)
 
-    def fitted_to(self, history: History) -> Self:
-        """A copy that has learned from `history`."""
+    def fitted_to(self, seen: Observations) -> Self:
+        """A copy that has learned from these bars."""
         fitted = copy.copy(self)
-        fitted._model = self._learn(history)
+        fitted._model = self._learn(seen)
         return fitted
 
     def remarks(self) -> list[str]:
@@ -173,11 +127,11 @@ class BaseStrategy(ABC, Generic[Model]):
         return []
 
     @abstractmethod
-    def decide(self, history: History, held: float) -> Floats:
-        """The target after each bar, for a run that holds `held` before the first."""
+    def decide(self, seen: Observations, held: Floats) -> Decisions:
+        """The positions after each bar, for a run that holds `held` before the first."""
 
     @abstractmethod
-    def _learn(self, history: History) -> Model: ...
+    def _learn(self, seen: Observations) -> Model: ...
 
 
 def _checked_positions(positions: Iterable[float]) -> tuple[float, ...]:

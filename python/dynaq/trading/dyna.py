@@ -8,8 +8,8 @@ import numpy as np
 
 from dynaq._checks import Floats
 from dynaq.market.bins import quantile_edges
-from dynaq.trading.base import History
 from dynaq.trading.market_model import count_transitions, plan
+from dynaq.trading.observations import Observations
 from dynaq.trading.policy import Grid, Policy
 from dynaq.trading.screening import Term, screen
 from dynaq.trading.settings import Settings
@@ -22,9 +22,9 @@ _SHARPE_ROUNDS = 2
 _SHORT_HURDLE = 0.002  # deviations a bar: a short that promises nothing is closed, not left open
 
 
-def learn(history: History, grid: Grid, settings: Settings) -> Policy:
+def learn(seen: Observations, grid: Grid, settings: Settings) -> Policy:
     """`grid` gives the features and positions; its bins are set here."""
-    columns, moves = history.examples
+    columns, moves = seen.examples
     room = min(len(moves) / _BARS_A_STATE, _MOST_STATES) + 0.5  # so that exact roots round safely
     most_features = int(math.log(room, max(settings.bins or 0, _FEWEST_BINS)))
     terms = screen(columns, moves, max(most_features, 1))
@@ -33,15 +33,15 @@ def learn(history: History, grid: Grid, settings: Settings) -> Policy:
         used = {feature for term in terms for feature in term.features}
         n_bins = settings.bins or max(2, min(int(room ** (1 / len(used))), _MOST_BINS))
         edges = [quantile_edges(c, n_bins if i in used else 1) for i, c in enumerate(columns)]
-        policy = _plan_on(history, replace(grid, edges=tuple(edges)), terms, settings)
-        gains = policy.gains(policy.grid.states(columns), moves, history.mean_charges(grid.levels))
+        policy = _plan_on(seen, replace(grid, edges=tuple(edges)), terms, settings)
+        gains = policy.gains(policy.grid.states(columns), moves, seen.mean_charges(grid.levels))
         if gains.sum() >= 0:  # a pattern that loses even on its training bars is not worth trading
             return policy
-    return _plan_on(history, replace(grid, edges=(np.empty(0),) * len(columns)), [], settings)
+    return _plan_on(seen, replace(grid, edges=(np.empty(0),) * len(columns)), [], settings)
 
 
-def _plan_on(history: History, grid: Grid, terms: Sequence[Term], settings: Settings) -> Policy:
-    columns, moves = history.examples
+def _plan_on(seen: Observations, grid: Grid, terms: Sequence[Term], settings: Settings) -> Policy:
+    columns, moves = seen.examples
     states = grid.states(columns)
     visits = np.bincount(states, minlength=grid.n_states)
     means, variances = estimate_moves(states, moves, grid.shape, terms)
@@ -51,7 +51,7 @@ def _plan_on(history: History, grid: Grid, terms: Sequence[Term], settings: Sett
     def planned(rewards: Floats) -> Policy:
         return Policy(grid, plan(transitions, rewards, after, grid.allowed, settings.gamma), visits)
 
-    gains = means[:, None, None] * grid.levels - history.mean_charges(grid.levels)
+    gains = means[:, None, None] * grid.levels - seen.mean_charges(grid.levels)
     noise = variances[:, None, None] * grid.levels**2
     rewards = gains - settings.risk_aversion / 2 * (gains**2 + noise)
     if settings.aim == "profit":

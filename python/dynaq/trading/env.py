@@ -46,17 +46,20 @@ class TradingEnv(gymnasium.Env[Observation, Any]):
         train: "pd.DataFrame | pd.Series[Any] | None" = None,
     ) -> None:
         strategy = Strategy(features, positions, costs, fill, sizing, cash, learner="q")
-        history = strategy.history(bars)
-        samples, _ = (history if train is None else strategy.history(train)).examples
+        seen = strategy.observe(bars)
+        samples, _ = (seen if train is None else strategy.observe(train)).examples
         edges = tuple(quantile_edges(c, whole_number("bins", bins, 2, MAX_BINS)) for c in samples)
         self._grid = replace(strategy.bare_grid(), edges=edges)
         # A bar with an unknown feature shows the last known state.
         states = (
-            pd.Series(self._grid.states(history.columns)).where(lambda s: s >= 0).ffill().dropna()
+            pd.Series(self._grid.states([column[:, 0] for column in seen.columns]))
+            .where(lambda s: s >= 0)
+            .ffill()
+            .dropna()
         )
         if len(states) < 2:
             raise ValueError("too few bars: an episode needs two on which every feature is known")
-        self._history = history[-len(states) :]
+        self._seen = seen[-len(states) :]
         self._bins = np.column_stack(np.unravel_index(states.astype(int), self._grid.shape))
         self._positions = strategy.positions
         self.action_space = Discrete(len(self._positions))
@@ -68,14 +71,14 @@ class TradingEnv(gymnasium.Env[Observation, Any]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, dict[str, Any]]:
         super().reset(seed=seed)
-        history = self._history
+        seen = self._seen
         # A fill at the deciding close opens the next bar, so that a reward follows its action.
-        fills = history.fills if history.terms.lag else np.insert(history.closes[:-1], 0, np.nan)
-        self._targets = np.zeros((len(history), 1))
-        terms = replace(history.terms, fill="next")
-        self._ledger = Ledger(
-            history.times, history.panel.closes, fills[:, None], self._targets, terms
+        fills = (
+            seen.panel.fills if seen.terms.lag else np.insert(seen.panel.closes[:-1], 0, np.nan, 0)
         )
+        self._targets = np.zeros((len(seen), 1))
+        terms = replace(seen.terms, fill="next")
+        self._ledger = Ledger(replace(seen.panel, fills=fills), self._targets, terms)
         self._ledger.run(1)
         self._bar = 0
         return self._view(0, 0.0)
@@ -89,12 +92,12 @@ class TradingEnv(gymnasium.Env[Observation, Any]):
         self._targets[bar - 1] = target
         self._ledger.run(bar + 1)
         before, after = self._ledger.equity[bar - 1 : bar + 1].tolist()
-        reward = after / before - 1 if self._history.terms.fractional else after - before
-        ended, last = self._ledger.last_bar is not None, bar == len(self._history) - 1
+        reward = after / before - 1 if self._seen.terms.fractional else after - before
+        ended, last = self._ledger.last_bar is not None, bar == len(self._seen) - 1
         self._bar = None if ended or last else bar
         observation, info = self._view(bar, target)
         return observation, reward, ended, last and not ended, info
 
     def _view(self, bar: int, held: float) -> tuple[Observation, dict[str, Any]]:
-        info = {"time": self._history.times[bar], "equity": float(self._ledger.equity[bar])}
+        info = {"time": self._seen.panel.times[bar], "equity": float(self._ledger.equity[bar])}
         return (*self._bins[bar].tolist(), self._grid.index(held)), info

@@ -18,7 +18,8 @@ from dynaq.market.terms import Terms
 from dynaq.serving.trader import Trader
 from dynaq.storage import State, Storable
 from dynaq.trading import dyna, textbook
-from dynaq.trading.base import DEFAULT_FEATURES, BaseStrategy, History
+from dynaq.trading.base import DEFAULT_FEATURES, BaseStrategy, Decisions
+from dynaq.trading.observations import Observations
 from dynaq.trading.policy import Grid, Policy
 from dynaq.trading.settings import Settings
 
@@ -34,15 +35,19 @@ class Training:
     fingerprint: str  # SHA-256 of their times, closes and fill prices
 
     @classmethod
-    def of(cls, history: History) -> Self:
+    def of(cls, seen: Observations) -> Self:
         digest = hashlib.sha256()
-        for array in (history.times.to_numpy("datetime64[us]"), history.closes, history.fills):
+        for array in (
+            seen.panel.times.to_numpy("datetime64[us]"),
+            seen.panel.closes,
+            seen.panel.fills,
+        ):
             digest.update(np.ascontiguousarray(array).view(np.uint8).data)
         return cls(
-            len(history),
-            periods_per_year(history.times),
-            stamp(history.times[0]),
-            stamp(history.times[-1]),
+            len(seen),
+            periods_per_year(seen.panel.times),
+            stamp(seen.panel.times[0]),
+            stamp(seen.panel.times[-1]),
             digest.hexdigest(),
         )
 
@@ -117,9 +122,10 @@ class Strategy(BaseStrategy[_Fit], Storable):
         """The training bars in each market state."""
         return self.policy.visits
 
-    def decide(self, history: History, held: float) -> Floats:
+    def decide(self, seen: Observations, held: Floats) -> Decisions:
         grid = self.policy.grid
-        return grid.levels[self.policy.follow(grid.states(history.columns), grid.index(held))]
+        states = grid.states([column[:, 0] for column in seen.columns])
+        return Decisions(grid.levels[self.policy.follow(states, grid.index(held[0])), None])
 
     def trader(
         self,
@@ -139,12 +145,12 @@ class Strategy(BaseStrategy[_Fit], Storable):
             return [f"The latest policy looks at {', '.join(used)}."]
         return ["No feature predicted the coming move, so the latest policy follows drift alone."]
 
-    def _learn(self, history: History) -> _Fit:
+    def _learn(self, seen: Observations) -> _Fit:
         if self.learner == "q":
-            policy = textbook.learn(history, self.bare_grid(), self.settings, self.seed)
+            policy = textbook.learn(seen, self.bare_grid(), self.settings, self.seed)
         else:
-            policy = dyna.learn(history, self.bare_grid(), self.settings)
-        return _Fit(policy, Training.of(history), history.shadowed)
+            policy = dyna.learn(seen, self.bare_grid(), self.settings)
+        return _Fit(policy, Training.of(seen), seen.shadowed)
 
     def bare_grid(self) -> Grid:
         """The features and positions, with no bins yet."""

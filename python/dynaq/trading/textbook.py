@@ -10,7 +10,7 @@ from dynaq.market import features as indicators
 from dynaq.market.bins import quantile_edges
 from dynaq.rl.learner import QLearner
 from dynaq.rl.schedules import Geometric
-from dynaq.trading.base import History
+from dynaq.trading.observations import Observations
 from dynaq.trading.policy import Grid, Policy
 from dynaq.trading.settings import Settings
 
@@ -20,24 +20,24 @@ _EPSILON_KEPT_A_PASS = 0.9
 _PATIENCE, _MOST_PASSES = 20, 300
 
 
-def learn(history: History, grid: Grid, settings: Settings, seed: int) -> Policy:
+def learn(seen: Observations, grid: Grid, settings: Settings, seed: int) -> Policy:
     """`grid` gives the features and positions; its bins are set here."""
-    columns, _ = history.examples
+    columns, _ = seen.examples
     grid = replace(grid, edges=tuple(quantile_edges(c, settings.bins or BINS) for c in columns))
     # Most states of a large grid are never met, so learning numbers only those that are.
-    seen, states = np.unique(grid.states(columns), return_inverse=True)
-    learned = _best_pass(history, grid, states.astype(np.int32), settings, seed)
+    met, states = np.unique(grid.states(columns), return_inverse=True)
+    learned = _best_pass(seen, grid, states.astype(np.int32), settings, seed)
     q = np.full((grid.n_states, *learned.q.shape[1:]), np.where(grid.allowed, 0.0, -np.inf))
     visits = np.zeros(grid.n_states, np.int64)
-    q[seen], visits[seen] = learned.q, learned.visits
+    q[met], visits[met] = learned.q, learned.visits
     return Policy(grid, q, visits)
 
 
 def _best_pass(
-    history: History, grid: Grid, states: NDArray[np.int32], settings: Settings, seed: int
+    seen: Observations, grid: Grid, states: NDArray[np.int32], settings: Settings, seed: int
 ) -> Policy:
-    moves, levels, visits = history.examples[1], grid.levels, np.bincount(states)
-    charges = history.mean_charges(levels)
+    moves, levels, visits = seen.examples[1], grid.levels, np.bincount(states)
+    charges = seen.mean_charges(levels)
     n_rows = len(visits) * len(levels)
     learner = QLearner(
         n_rows,
