@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 
 from dynaq.market.bars import as_bars, as_times
 
+pytestmark = pytest.mark.one_backend("reaches no kernel")
+
 DAYS = pd.date_range("2024-01-01", periods=3)
 NAN = np.nan
 

@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 from dynaq.cli.prices import Columns, DayFirst, Symbol, load_bars, parse_columns
 from dynaq.market.prices import PriceWarning, read_closes, read_prices, sources
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = [pytest.mark.filterwarnings("error"), pytest.mark.one_backend("reaches no kernel")]
 
 
 def read(text, **options):

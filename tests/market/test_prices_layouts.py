@@ -13,7 +13,7 @@ import pytest
 
 from dynaq.market.prices import read_closes, read_prices
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = [pytest.mark.filterwarnings("error"), pytest.mark.one_backend("reaches no kernel")]
 
 DAYS = ["2024-01-30", "2024-01-31"]
 MINUTES = ["2024-01-30 09:30", "2024-01-30 09:31"]

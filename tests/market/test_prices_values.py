@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from dynaq.market.prices import PriceWarning, read_prices
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = [pytest.mark.filterwarnings("error"), pytest.mark.one_backend("reaches no kernel")]
 
 
 def as_text(rows, delimiter=",", **options):

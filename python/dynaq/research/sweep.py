@@ -40,16 +40,40 @@ def sweep(
     progress: bool | None = None,
     **fixed: Any,
 ) -> pd.DataFrame:
-    """A row for each symbol, setting and seed, whose verdict allows for the number of rows.
+    """Run a walk-forward test for each symbol, setting and seed.
 
-    `prices` is bars, a table of closes, one file or several, or a dict of bars or files by symbol.
-    `settings` gives each name the values to try, in every combination; or it is a list of dicts,
-    each one setting. Its names, and those of `fixed`, are arguments of `strategy`, or `cost_bps`,
-    `train`, `test` and `rolling`. `seeds` is how many, or which.
+    Parameters
+    ----------
+    prices : bars, DataFrame of closes, path, list of paths, or dict of bars or paths by symbol
+        Every symbol is tested.
+    settings : dict or list of dicts, optional
+        The values to try for each name, in every combination; or a list in which each dict is one
+        setting. Names are arguments of `strategy`, or `cost_bps`, `train`, `test` and `rolling`.
+    seeds : int or list of int
+        How many seeds to try, from 0, or which.
+    strategy : callable
+        Makes a strategy from a setting and a `seed`.
+    workers : int, optional
+        How many of this machine's cores to use; all by default.
+    executor : str, distributed.Client or concurrent.futures.Executor, optional
+        Where to run in place of this machine's cores. A string is a Dask scheduler's address.
+    progress : bool, optional
+        Whether to show a progress bar. By default a long sweep shows one on a terminal.
+    **fixed
+        Settings that all rows share.
 
-    Trials run on `workers` cores (all by default), or on `executor`: a Dask scheduler's address,
-    a Dask client or a concurrent.futures executor. A trial that fails has its `error` in its row.
-    After Ctrl-C the finished rows are returned, with `attrs["interrupted"]` set.
+    Returns
+    -------
+    DataFrame
+        A row for each trial, whose `verdict` allows for the number of trials. One that fails has
+        its `error` in its row. After Ctrl-C the finished rows are returned, and
+        `attrs["interrupted"]` is true.
+
+    Examples
+    --------
+    >>> bars = dq.simulate.mean_reverting(900, half_life=2)
+    >>> dq.sweep(bars, {"cost_bps": [1, 5]}, workers=1)["verdict"].tolist()
+    ['edge', 'edge']
     """
     grid, seeds = _grid(settings), _seeds(seeds)
     varied = list(dict.fromkeys(name for setting in grid for name in setting))

@@ -57,7 +57,7 @@ def role_of(name: str) -> str | None:
     return ranked_role(name)[0]
 
 
-def split_symbols(names: Mapping[int, str]) -> dict[int, tuple[str, str]]:
+def symbols_and_fields(names: Mapping[int, str]) -> dict[int, tuple[str, str]]:
     """The symbols and fields in names such as "AAPL.Close" or "close_AAPL", if any repeat."""
     readings = []
     for pattern in _SYMBOL_AND_FIELD:

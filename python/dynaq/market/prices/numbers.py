@@ -11,24 +11,10 @@ import pandas as pd
 from dynaq._checks import Bools, Floats
 from dynaq.market.prices.table import Column
 
+_MISSING_WORDS = r"null|NaN|-nan|n/a|NA|n.a.|n/d|ND|#N/A|#N/A N/A|<NA>|NaT|None|\N"
 MISSING = frozenset(
     spelling
-    for word in [
-        "null",
-        "NaN",
-        "-nan",
-        "n/a",
-        "NA",
-        "n.a.",
-        "n/d",
-        "ND",
-        "#N/A",
-        "#N/A N/A",
-        "<NA>",
-        "NaT",
-        "None",
-        "\\N",
-    ]
+    for word in _MISSING_WORDS.split("|")
     for spelling in (word, word.lower(), word.upper())
 ) | {"", ".", "..", "-", "--", "---", "\N{EN DASH}", "\N{EM DASH}", "Null", "Nan"}
 

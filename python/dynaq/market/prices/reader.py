@@ -21,11 +21,34 @@ def read_prices(
     columns: Mapping[str, str | int] | None = None,
     dayfirst: bool | None = None,
 ) -> pd.DataFrame:
-    """Bars from a price file or a DataFrame, with one line on them in `attrs["summary"]`.
+    """Read one symbol's bars from a price file or a table.
 
-    `symbol` picks one of several. `columns` maps roles to names or positions, as in
-    `{"time": "Fecha", "close": "Último"}`. `dayfirst` says how to read 01/02/2024. Each is needed
-    only where the file does not tell. What looks wrong is reported as a `PriceWarning`.
+    What looks wrong is reported as a `PriceWarning`, and what cannot be read as a `ValueError`.
+
+    Parameters
+    ----------
+    source : path, open file, DataFrame or Series
+        Delimited text (also compressed), Parquet or an Excel workbook.
+    symbol : str, optional
+        The symbol to read, where the source holds several.
+    columns : dict, optional
+        Names, or positions from 0, for the roles `time`, `clock`, `symbol`, `open`, `high`, `low`,
+        `close`, `adj_close` and `volume`, as in `{"time": "Fecha", "close": "Último"}`. Roles that
+        are left out are still looked for.
+    dayfirst : bool, optional
+        Whether 01/02/2024 is in February. It is needed only where no date tells.
+
+    Returns
+    -------
+    DataFrame
+        On ascending times: `close`, with `open`, `high`, `low` and `volume` where known, and every
+        other number column. `attrs["summary"]` says in one line what was read.
+
+    Examples
+    --------
+    >>> table = pd.DataFrame({"Date": ["31/01/2024", "30/01/2024"], "Last": ["$12.50", "$11.25"]})
+    >>> dq.read_prices(table)["close"].tolist()
+    [11.25, 12.5]
     """
     name = source_name(source)
     with _errors_naming(name):
@@ -40,9 +63,24 @@ def read_prices(
 def read_closes(
     source: Source, columns: Mapping[str, str | int] | None = None, dayfirst: bool | None = None
 ) -> pd.DataFrame:
-    """The closes of every symbol in a table, one column each, and NaN where one has no bar.
+    """Read the closes of every symbol in a price file or a table.
 
-    A series that has no symbol is named after its file.
+    Parameters
+    ----------
+    source, columns, dayfirst
+        As for `read_prices`.
+
+    Returns
+    -------
+    DataFrame
+        A column for each symbol, with NaN where it has no bar. A series that has no symbol is
+        named after its file.
+
+    Examples
+    --------
+    >>> table = pd.DataFrame({"date": "2024-01-30", "ticker": ["A", "B"], "close": [10, 50]})
+    >>> dq.read_closes(table).to_dict("list")
+    {'A': [10.0], 'B': [50.0]}
     """
     name = source_name(source)
     closes, doubts = {}, []

@@ -9,9 +9,15 @@ import pandas as pd
 
 from dynaq._checks import Bools, Floats
 from dynaq.market.bars import listed, name_key
-from dynaq.market.prices.names import LAST_RANK, PRICE_ROLES, ranked_role, role_of, split_symbols
+from dynaq.market.prices.names import (
+    LAST_RANK,
+    PRICE_ROLES,
+    ranked_role,
+    role_of,
+    symbols_and_fields,
+)
 from dynaq.market.prices.numbers import MISSING, is_number, read_numbers
-from dynaq.market.prices.table import Column, Table, cell_text, sample
+from dynaq.market.prices.table import Column, RawTable, cell_text, sample
 from dynaq.market.prices.times import holds_clocks, holds_day_numbers, holds_times
 
 Roles: TypeAlias = dict[str, int]  # a role, and the position of its column
@@ -20,7 +26,7 @@ VALUE_ROLES = (*PRICE_ROLES, "volume")
 _ROLE_OF_KEY = {name_key(role): role for role in ("time", "clock", "symbol", *VALUE_ROLES)}
 
 
-def given_roles(table: Table, columns: Mapping[str, str | int] | None) -> Roles:
+def given_roles(table: RawTable, columns: Mapping[str, str | int] | None) -> Roles:
     """The user's `columns=`, as positions."""
     if columns is None:
         return {}
@@ -44,7 +50,7 @@ def given_roles(table: Table, columns: Mapping[str, str | int] | None) -> Roles:
     return roles
 
 
-def key_roles(table: Table, given: Roles) -> Roles:
+def key_roles(table: RawTable, given: Roles) -> Roles:
     """The columns that say which bar a row is: `time`, and any `clock` and `symbol`."""
     roles: Roles = {role: given[role] for role in ("time", "clock", "symbol") if role in given}
     free = [at for at in range(table.cells.shape[1]) if at not in given.values()]
@@ -57,7 +63,7 @@ def key_roles(table: Table, given: Roles) -> Roles:
     return roles
 
 
-def number_columns(table: Table, taken: Iterable[int]) -> list[int]:
+def number_columns(table: RawTable, taken: Iterable[int]) -> list[int]:
     """The columns that hold values: not times, words or row numbers."""
     free = sorted(set(range(table.cells.shape[1])) - set(taken))
     found = [at for at in free if _holds_values(table.cells[at], table.name(at))]
@@ -67,7 +73,7 @@ def number_columns(table: Table, taken: Iterable[int]) -> list[int]:
 
 
 def series_roles(
-    table: Table, given: Roles, numbers: list[int], times: pd.DatetimeIndex
+    table: RawTable, given: Roles, numbers: list[int], times: pd.DatetimeIndex
 ) -> dict[str, Roles]:
     """The roles of each symbol that has columns of its own. A lone series has the symbol ""."""
     chosen = {role: at for role, at in given.items() if role in VALUE_ROLES}
@@ -87,14 +93,14 @@ def series_roles(
         return {"": {"close": numbers[0]} | chosen}
     if table.names is None:
         return {"": _positional_roles(table, numbers, times) | chosen}
-    if parts := split_symbols(names):
+    if parts := symbols_and_fields(names):
         return _by_symbol(table, parts)
     if len(numbers) < 2 or len(set(names.values())) < len(names):
         raise unclear(table, "close")
     return {name: {"close": at} for at, name in names.items()}
 
 
-def is_one_instrument(table: Table, columns: list[int]) -> bool:
+def is_one_instrument(table: RawTable, columns: list[int]) -> bool:
     """Whether columns taken for symbols look more like a high and a low under other names."""
     if {"high", "vol", "volume"} & {name_key(table.name(at)) for at in columns}:
         return True
@@ -106,7 +112,7 @@ def is_one_instrument(table: Table, columns: list[int]) -> bool:
     return False
 
 
-def unclear(table: Table, role: str) -> ValueError:
+def unclear(table: RawTable, role: str) -> ValueError:
     """The error that lists the columns and shows how to name them."""
     positions = [at for at, column in table.cells.items() if len(sample(column))]
     if table.names is None:
@@ -119,7 +125,7 @@ def unclear(table: Table, role: str) -> ValueError:
     return ValueError(f"cannot tell which column is the {role}; {found}: pass {example}")
 
 
-def _position(table: Table, column: str | int) -> int:
+def _position(table: RawTable, column: str | int) -> int:
     names = [table.name(at) for at in range(table.cells.shape[1])]
     if isinstance(column, str):
         for form in (str, name_key):
@@ -133,7 +139,7 @@ def _position(table: Table, column: str | int) -> int:
     raise ValueError(f"it has no column {column!r}: the columns are {listed(names, 30)}")
 
 
-def _time_column(table: Table, free: list[int]) -> int:
+def _time_column(table: RawTable, free: list[int]) -> int:
     ranks = {at: ranked_role(table.name(at)) for at in free}
     named = [at for at in free if ranks[at][0] == "time"]
     dated = [at for at in named if holds_times(table.cells[at])]
@@ -155,7 +161,7 @@ def _time_column(table: Table, free: list[int]) -> int:
     raise unclear(table, "time")
 
 
-def _clock_column(table: Table, free: list[int]) -> int | None:
+def _clock_column(table: RawTable, free: list[int]) -> int | None:
     for at in free:
         column = table.cells[at]
         if name_key(table.name(at)) in ("time", "hour", "minute"):
@@ -166,7 +172,7 @@ def _clock_column(table: Table, free: list[int]) -> int | None:
     return None
 
 
-def _symbol_column(table: Table, free: list[int]) -> int | None:
+def _symbol_column(table: RawTable, free: list[int]) -> int | None:
     ranks = {at: ranked_role(table.name(at)) for at in free}
     named = [at for at in free if ranks[at][0] == "symbol" and not _is_price_like(table.cells[at])]
     return min(named, key=ranks.__getitem__, default=None)
@@ -191,13 +197,13 @@ def _holds_values(column: Column, name: str) -> bool:
     return bool(texts) and (role in VALUE_ROLES or 2 * sum(map(is_number, texts)) > len(texts))
 
 
-def _is_row_number(table: Table, at: int) -> bool:
+def _is_row_number(table: RawTable, at: int) -> bool:
     column = table.cells[at]
     unnamed = table.name(at).startswith(("column_", "Unnamed: ", "index"))
     return unnamed and at == 0 and all(cell_text(cell).isdigit() for cell in sample(column))
 
 
-def _named_roles(table: Table, names: Mapping[int, str], skip: Iterable[str] = ()) -> Roles:
+def _named_roles(table: RawTable, names: Mapping[int, str], skip: Iterable[str] = ()) -> Roles:
     claims: dict[str, list[tuple[int, int]]] = {}
     for at, name in names.items():
         role, rank = ranked_role(name)
@@ -223,7 +229,7 @@ def _tickers_only(names: Collection[str], roles: Roles) -> bool:
     return len(names) > 12 or not roles.keys() >= {"high", "low"}
 
 
-def _overridden(table: Table, roles: Roles, chosen: Roles) -> Roles:
+def _overridden(table: RawTable, roles: Roles, chosen: Roles) -> Roles:
     """The close that the user names is the close, even beside an adjusted one."""
     close = chosen["adj_close" if "adj_close" in chosen else "close"]
     names = {at: table.name(at) for at in number_columns(table, chosen.values())}
@@ -232,23 +238,21 @@ def _overridden(table: Table, roles: Roles, chosen: Roles) -> Roles:
     rivalled = role_of(table.name(close)) is None and "close" in map(role_of, names.values())
     if adjusted_already or (rivalled and "adj_close" not in chosen):
         # The prices that were not named are on another scale.
-        kept = {role: at for role, at in roles.items() if role == "volume"}
-        return (
-            kept
-            | {role: at for role, at in chosen.items() if role != "adj_close"}
-            | {"close": close}
-        )
+        volume = {role: at for role, at in roles.items() if role == "volume"}
+        return volume | _without(chosen, "adj_close") | {"close": close}
     if "adj_close" in chosen:
         return roles | chosen
     if role_of(table.name(close)) == "adj_close":
         raw = _named_roles(table, names, ["adj_close"])
-        chosen = {**chosen, "adj_close": chosen["close"]}
-        del chosen["close"]
-        return raw | chosen
-    return {role: at for role, at in roles.items() if role != "adj_close"} | chosen
+        return raw | _without(chosen, "close") | {"adj_close": close}
+    return _without(roles, "adj_close") | chosen
 
 
-def _by_symbol(table: Table, parts: Mapping[int, tuple[str, str]]) -> dict[str, Roles]:
+def _without(roles: Roles, unwanted: str) -> Roles:
+    return {role: at for role, at in roles.items() if role != unwanted}
+
+
+def _by_symbol(table: RawTable, parts: Mapping[int, tuple[str, str]]) -> dict[str, Roles]:
     names: dict[str, dict[int, str]] = {}
     for at, (symbol, name) in parts.items():
         names.setdefault(symbol, {})[at] = name
@@ -259,7 +263,7 @@ def _by_symbol(table: Table, parts: Mapping[int, tuple[str, str]]) -> dict[str, 
     return series
 
 
-def _positional_roles(table: Table, numbers: list[int], times: pd.DatetimeIndex) -> Roles:
+def _positional_roles(table: RawTable, numbers: list[int], times: pd.DatetimeIndex) -> Roles:
     """Open, high, low, close and volume in that order, where the numbers bear it out."""
     if len(numbers) < 4:
         raise unclear(table, "close")
@@ -283,5 +287,5 @@ def _typical(changes: Floats) -> float:
     return float(np.median(known)) if len(known) else np.inf
 
 
-def _head_values(table: Table, columns: list[int]) -> list[Floats]:
+def _head_values(table: RawTable, columns: list[int]) -> list[Floats]:
     return [read_numbers(table.cells[at].iloc[:2_000], table.decimal or ".")[0] for at in columns]

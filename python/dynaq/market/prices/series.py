@@ -11,7 +11,7 @@ from dynaq._checks import Bools, Floats, Ints
 from dynaq.market.bars import ADJUSTED_CLOSE_KEYS, FIELDS, as_bars, listed, name_key, stamp
 from dynaq.market.prices import audit, roles
 from dynaq.market.prices.numbers import decimal_mark, read_numbers
-from dynaq.market.prices.table import Table, cell_text, sample
+from dynaq.market.prices.table import RawTable, cell_text, sample
 from dynaq.market.prices.times import mixes_day_and_month, read_clocks, read_times
 
 # Most files have no row to drop, and a slice picks their rows without copying them.
@@ -24,7 +24,7 @@ class PriceTable:
     """A table whose columns have been told apart and whose times have been read."""
 
     def __init__(
-        self, table: Table, columns: Mapping[str, str | int] | None, dayfirst: bool | None
+        self, table: RawTable, columns: Mapping[str, str | int] | None, dayfirst: bool | None
     ) -> None:
         if dayfirst not in (None, True, False):
             raise TypeError(f"dayfirst must be True, False or None, not {dayfirst!r}")
@@ -232,10 +232,8 @@ class PriceTable:
             return rows, 0
         if (ticks[1:] < ticks[:-1]).all():
             return (_REVERSED if isinstance(rows, slice) else rows[::-1]), 0
-        steps = np.sign(np.diff(ticks))
-        if steps.min() < 0 < steps.max() and mixes_day_and_month(
-            self._table.cells[self._keys["time"]]
-        ):
+        steps, written = np.diff(ticks), self._table.cells[self._keys["time"]]
+        if steps.min() < 0 < steps.max() and mixes_day_and_month(written):
             raise ValueError(
                 "its dates are in several styles and out of order, as when a spreadsheet has "
                 "swapped some days and months: write them all like 2024-01-31"

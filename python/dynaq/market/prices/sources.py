@@ -6,7 +6,7 @@ import os
 import re
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
 from typing import IO, Any, TypeAlias, cast
@@ -19,7 +19,7 @@ from dynaq.market.prices.formats import time_format
 from dynaq.market.prices.layout import HEAD_ROWS, Layout, find_layout, split_rows, too_many_cells
 from dynaq.market.prices.names import role_of
 from dynaq.market.prices.numbers import MISSING, PLAIN, decimal_mark
-from dynaq.market.prices.table import Table, cell_text, sample
+from dynaq.market.prices.table import RawTable, cell_text, sample
 from dynaq.market.prices.times import NOT_TIMES
 
 Source: TypeAlias = "str | os.PathLike[str] | IO[Any] | pd.DataFrame | pd.Series[Any]"
@@ -40,7 +40,7 @@ def source_name(source: Source) -> str:
     return Path(source).name if isinstance(source, str | os.PathLike) else UNNAMED
 
 
-def open_table(source: Source) -> Table:
+def open_table(source: Source) -> RawTable:
     if isinstance(source, pd.Series | pd.DataFrame):
         return _from_frame(source.to_frame("close") if isinstance(source, pd.Series) else source)
     if isinstance(source, str | os.PathLike):
@@ -63,7 +63,7 @@ def _in_memory(stream: IO[Any]) -> IO[bytes]:
     return copy
 
 
-def _from_file(file: IO[bytes], suffix: str) -> Table:
+def _from_file(file: IO[bytes], suffix: str) -> RawTable:
     _check_size(file.seek(0, os.SEEK_END))
     file.seek(0)
     if suffix in (".parquet", ".pq"):
@@ -120,16 +120,15 @@ def _check_size(n_bytes: int = 0, n_rows: int = 0, n_columns: int = 0) -> None:
             raise ValueError(f"it is past the limit of {limit}: split it by symbol or by period")
 
 
-def _from_frame(frame: pd.DataFrame) -> Table:
+def _from_frame(frame: pd.DataFrame) -> RawTable:
     if frame.empty:
         raise ValueError("it has no rows or no columns")
     _check_size(0, *frame.shape)
     names, symbols = [str(name).strip() for name in frame.columns], None
     if frame.columns.nlevels == 2:
         names, symbols = ([*map(str, frame.columns.get_level_values(level))] for level in (0, 1))
-        if {"close", "adj_close"} & set(map(role_of, symbols)) and "close" not in map(
-            role_of, names
-        ):
+        upper, lower = set(map(role_of, names)), set(map(role_of, symbols))
+        if lower & {"close", "adj_close"} and "close" not in upper:
             names, symbols = symbols, names
         pairs = [(a, b) if a else (b, a) for a, b in zip(names, symbols, strict=True)]
         names, symbols = [name for name, _ in pairs], [symbol for _, symbol in pairs]
@@ -141,10 +140,10 @@ def _from_frame(frame: pd.DataFrame) -> Table:
         symbols = symbols and [""] * len(levels) + symbols
     cells = pd.DataFrame(dict(enumerate(columns)))
     headerless = frame.columns.equals(pd.RangeIndex(frame.shape[1])) and len(names) > 2
-    return _with_decimal(Table(cells, None if headerless else names, symbols))
+    return _with_decimal(RawTable(cells, None if headerless else names, symbols))
 
 
-def _from_parquet(file: IO[bytes]) -> Table:
+def _from_parquet(file: IO[bytes]) -> RawTable:
     parquet = require_extra("pyarrow.parquet", "files")
     with _damage_reported("Parquet", ValueError, OSError):
         shape = parquet.read_metadata(file)
@@ -154,7 +153,7 @@ def _from_parquet(file: IO[bytes]) -> Table:
     return _from_frame(frame)
 
 
-def _from_workbook(file: IO[bytes]) -> Table:
+def _from_workbook(file: IO[bytes]) -> RawTable:
     require_extra("openpyxl", "files")
     with _damage_reported("Excel", BadZipFile, KeyError, SyntaxError, zlib.error):
         _check_size(sum(member.file_size for member in ZipFile(file).infolist()))
@@ -163,7 +162,7 @@ def _from_workbook(file: IO[bytes]) -> Table:
             cells = pd.read_excel(book, sheet, header=None, dtype=object, na_filter=False)
     cells = cells.iloc[layout.start :].reset_index(drop=True).reindex(columns=range(layout.width))
     cells = cells.where(cells != "").infer_objects()
-    return _with_decimal(Table(cells, layout.names, layout.symbols, layout.start + 1))
+    return _with_decimal(RawTable(cells, layout.names, layout.symbols, layout.start + 1))
 
 
 def _first_price_sheet(book: pd.ExcelFile) -> tuple[int | str, Layout]:
@@ -179,7 +178,7 @@ def _first_price_sheet(book: pd.ExcelFile) -> tuple[int | str, Layout]:
     raise failures[0]
 
 
-def _from_text(text: IO[str]) -> Table:
+def _from_text(text: IO[str]) -> RawTable:
     with _damage_reported("CSV", csv.Error):
         delimiter, rows = split_rows(_head(text))
     _check_size(n_columns=max(map(len, rows), default=0))
@@ -187,9 +186,10 @@ def _from_text(text: IO[str]) -> Table:
     records = rows[layout.start :][: max(5, 1_000 // layout.width)]
     mark = decimal_mark(cell for row in records for cell in row)
 
-    def read(mark: str | None) -> Table:
+    def read(mark: str | None) -> RawTable:
         cells = _read_body(text, delimiter, layout, records, mark or ".")
-        table = Table(cells, layout.names, layout.symbols, layout.start + 1, mark, delimiter)
+        _check_size(0, *cells.shape)
+        table = RawTable(cells, layout.names, layout.symbols, layout.start + 1, mark, delimiter)
         return _with_decimal(table)
 
     table = read(mark)
@@ -237,14 +237,9 @@ def _read_body(
     elif any(len(cell) > 15 or "e" in cell.lower() for at in plain for cell in cells[at]):
         options["float_precision"] = "round_trip"
     texts = {at: str for at in columns if at not in options.get("parse_dates", ())}
-    try:
+    with suppress(ValueError):  # a column that began with plain numbers holds something else
         return _read_csv(text, texts | dict.fromkeys(plain, float), options)
-    except _NotPlain:
-        return _read_csv(text, texts, options)
-
-
-class _NotPlain(Exception):
-    """A column that began with plain numbers holds something else further down."""
+    return _read_csv(text, texts, options)
 
 
 def _read_csv(text: IO[str], dtype: Mapping[int, type], options: dict[str, Any]) -> pd.DataFrame:
@@ -256,11 +251,6 @@ def _read_csv(text: IO[str], dtype: Mapping[int, type], options: dict[str, Any])
             expected, line, found = map(int, counts.groups())
             raise ValueError(too_many_cells(line, found, expected)) from error
         raise ValueError(f"it is not a whole CSV file ({str(error).strip()})") from error
-    except ValueError as error:
-        if float not in dtype.values():
-            raise
-        raise _NotPlain from error
-    _check_size(0, *cells.shape)
     return cells
 
 
@@ -270,7 +260,7 @@ def _all_plain(cells: list[str], mark: str) -> bool:
     return all(PLAIN[mark].fullmatch(cell) and not re.match(r"0\d", cell) for cell in known)
 
 
-def _with_decimal(table: Table) -> Table:
+def _with_decimal(table: RawTable) -> RawTable:
     if table.decimal is None:
         texts = [column for _, column in table.cells.items() if column.dtype.kind == "O"]
         count = max(20, 2_000 // max(len(texts), 1))

@@ -10,11 +10,16 @@ Column: TypeAlias = "pd.Series[Any]"
 
 
 class PriceWarning(UserWarning):
-    """Something in a price file looks wrong, though the file could be read."""
+    """Something in a price file looks wrong, though the file could be read.
+
+    `warnings.simplefilter("error", dq.PriceWarning)` turns each one into an error.
+    """
 
 
 @dataclass
-class Table:
+class RawTable:
+    """The cells below a header, and what is needed to point a user at one of them."""
+
     cells: pd.DataFrame  # rows and columns are labelled by position
     names: list[str] | None  # None where there is no header
     symbols: list[str] | None = None  # each column's symbol, from a second header row

@@ -115,9 +115,8 @@ def _from_numbers(values: NDArray[np.float64]) -> pd.DatetimeIndex:
         return _from_counts(np.round((values - _SPREADSHEET_DAY_OF_1970) * 86_400), 1e6)
     if typical < 1e8:  # row numbers, or dates such as 240102 that have several readings
         return _from_counts(np.full(len(values), np.nan), 1e6)
-    return _from_epochs(
-        values, float(np.quantile(np.abs(known), 0.75, method="lower"))
-    ).tz_localize("UTC")
+    large = float(np.quantile(np.abs(known), 0.75, method="lower"))
+    return _from_epochs(values, large).tz_localize("UTC")
 
 
 def _from_digits(values: NDArray[np.float64], form: str, width: int) -> pd.DatetimeIndex:
@@ -166,11 +165,9 @@ def _from_text(text: Column, dayfirst: bool) -> pd.DatetimeIndex:
         times[rows] = parsed.tz_localize(None).to_numpy()
         unread = np.flatnonzero(parsed.isna())
         rows = unread if isinstance(rows, slice) else rows[unread]
-        before, text = (
-            text.iloc[unread],
-            text.iloc[unread].str.strip().str.replace(_SEPT, "Sep", regex=True),
-        )
-        if text.equals(before):
+        left = text.iloc[unread]
+        text = left.str.strip().str.replace(_SEPT, "Sep", regex=True)
+        if text.equals(left):
             tried.add(form)
     return pd.DatetimeIndex(times, copy=False).tz_localize("UTC")
 
