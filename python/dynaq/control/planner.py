@@ -31,6 +31,7 @@ class _Problem(NamedTuple):
 
     @classmethod
     def of(cls, task: Task, market: Market) -> Self:
+        after = task.inventory.successors(len(market.drifts))
         rewards = task.rewards(market)
         if not np.isfinite(rewards.max(axis=2)).all():
             raise ValueError("every state needs an allowed action with a finite reward")
@@ -38,7 +39,6 @@ class _Problem(NamedTuple):
         sources, successors = np.array(np.nonzero(transitions), np.int64)
         weights = task.gamma * transitions[sources, successors]
         fills = spread(task.inventory.fills, rewards.shape)
-        after = task.inventory.successors(len(rewards))
         return cls(sources, successors, weights, rewards, after, fills)
 
 

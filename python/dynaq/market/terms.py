@@ -60,12 +60,12 @@ class Terms:
         The last `lag + 1` bars have no entry, since their gain is not known yet.
         """
         prices = fills[self.lag :]
-        return np.diff(prices) / prices[:-1] if self.fractional else np.diff(prices)
+        changes = prices[1:] - prices[:-1]
+        return changes / prices[:-1] if self.fractional else changes
 
     def charge(self, held: ArrayLike, wanted: ArrayLike, price: Floats, periods: float) -> Floats:
         """The cost of going from `held` to `wanted` and keeping that for a bar, in the units of
         `moves`. Arrays broadcast."""
         units, money = (self.cash / price, self.cash) if self.fractional else (1.0, 1.0)
-        trading = self.costs.of(np.subtract(wanted, held) * units, price)
-        short = np.maximum(np.negative(wanted), 0.0) * np.abs(units * price)
-        return np.asarray((trading + self.costs.borrow / periods * short) / money)
+        traded, kept = np.subtract(wanted, held) * units, np.multiply(wanted, units)
+        return self.costs.of_bar(traded, kept, price, periods) / money

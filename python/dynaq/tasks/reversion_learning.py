@@ -52,7 +52,7 @@ class PriceModel(NamedTuple):
         """What a run of prices shows, in levels that hold equal shares of it."""
         now, moves = prices[:-1], np.diff(prices)
         edges = quantile_edges(now, n_levels)
-        levels = edges.searchsorted(prices, "right")
+        levels = edges.searchsorted(prices, "right").astype(np.int32)
         visits = np.bincount(levels[:-1])
 
         def by_level(values: Floats) -> Floats:

@@ -111,9 +111,7 @@ class ReversionTerms:
 
     def charges(self, trades: NDArray[Any], held: NDArray[Any], prices: Floats) -> Floats:
         """The cost of trading, and of then holding `held` lots for a bar. Arrays broadcast."""
-        short = np.maximum(-held, 0) * self.lot * np.abs(prices)
-        borrowing = self.costs.borrow / self.periods_per_year * short
-        return np.asarray(self.costs.of(trades * self.lot, prices) + borrowing)
+        return self.costs.of_bar(trades * self.lot, held * self.lot, prices, self.periods_per_year)
 
     def profits(
         self, trades: NDArray[Any], held: NDArray[Any], prices: Floats, moves: Floats

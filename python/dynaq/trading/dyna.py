@@ -12,7 +12,7 @@ from dynaq.control.planner import action_values
 from dynaq.control.policy import Policy
 from dynaq.control.task import Task, risk_charge
 from dynaq.market.bins import Grid
-from dynaq.trading.base import History
+from dynaq.trading.observations import Observations
 from dynaq.trading.policy import changes, earnings, greedy_policy, quantile_grid
 from dynaq.trading.screening import Term, screen
 from dynaq.trading.settings import Learning
@@ -25,9 +25,9 @@ _SHARPE_ROUNDS = 2
 _SHORT_HURDLE = 0.002  # deviations a bar: a short that promises nothing is closed, not left open
 
 
-def learn(history: History, names: Sequence[str], task: Task, settings: Learning) -> Policy:
+def learn(seen: Observations, names: Sequence[str], task: Task, settings: Learning) -> Policy:
     """Bin those of the features, called `names`, that earn it, and solve `task` on their states."""
-    columns, moves = history.examples
+    columns, moves = seen.examples
     room = min(len(moves) / _BARS_A_STATE, _MOST_STATES) + 0.5  # so that exact roots round safely
     most_features = int(math.log(room, max(settings.bins or 0, _FEWEST_BINS)))
     terms = screen(columns, moves, max(most_features, 1))
@@ -37,15 +37,15 @@ def learn(history: History, names: Sequence[str], task: Task, settings: Learning
         n_bins = settings.bins or max(2, min(int(room ** (1 / len(used))), _MOST_BINS))
         bins = [n_bins if i in used else 1 for i in range(len(columns))]
         grid = quantile_grid(names, columns, bins, len(task.inventory.levels))
-        policy = _plan_on(history, grid, terms, task, settings.aim)
+        policy = _plan_on(seen, grid, terms, task, settings.aim)
         # A pattern that loses even on its training bars is not worth trading.
         if earnings(policy, grid.states(columns), moves, task.charges).sum() >= 0:
             return policy
-    return _plan_on(history, Grid(dict.fromkeys(names, np.empty(0))), [], task, settings.aim)
+    return _plan_on(seen, Grid(dict.fromkeys(names, np.empty(0))), [], task, settings.aim)
 
 
-def _plan_on(history: History, grid: Grid, terms: Sequence[Term], task: Task, aim: str) -> Policy:
-    columns, moves = history.examples
+def _plan_on(seen: Observations, grid: Grid, terms: Sequence[Term], task: Task, aim: str) -> Policy:
+    columns, moves = seen.examples
     states, levels = grid.states(columns), task.inventory.levels
     visits = np.bincount(states, minlength=grid.n_states)
     transitions = count_transitions(states[:-1], states[1:], grid.n_states)

@@ -20,7 +20,8 @@ from dynaq.market.terms import Terms
 from dynaq.serving.trader import Trader
 from dynaq.storage import State, Storable
 from dynaq.trading import dyna, textbook
-from dynaq.trading.base import DEFAULT_FEATURES, BaseStrategy, History
+from dynaq.trading.base import DEFAULT_FEATURES, BaseStrategy, Decisions
+from dynaq.trading.observations import Observations
 from dynaq.trading.settings import Learning
 
 
@@ -46,17 +47,12 @@ class Training:
     fingerprint: str
 
     @classmethod
-    def of(cls, history: History) -> Self:
-        digest = hashlib.sha256()
-        for array in (history.times.to_numpy("datetime64[us]"), history.closes, history.fills):
+    def of(cls, seen: Observations) -> Self:
+        digest, times = hashlib.sha256(), seen.panel.times
+        for array in (times.to_numpy("datetime64[us]"), seen.panel.closes, seen.panel.fills):
             digest.update(np.ascontiguousarray(array).view(np.uint8).data)
-        return cls(
-            len(history),
-            periods_per_year(history.times),
-            stamp(history.times[0]),
-            stamp(history.times[-1]),
-            digest.hexdigest(),
-        )
+        first, last = stamp(times[0]), stamp(times[-1])
+        return cls(len(times), periods_per_year(times), first, last, digest.hexdigest())
 
 
 class _Fit(NamedTuple):
@@ -167,9 +163,9 @@ class Strategy(BaseStrategy[_Fit], Storable):
         """The training bars in each market state."""
         return cast(Ints, self.policy.visits)
 
-    def decide(self, history: History, held: float) -> Floats:
-        policy = self.policy
-        return policy.levels[policy.follow(policy.grid.states(history.columns), held)]
+    def decide(self, seen: Observations, held: Floats) -> Decisions:
+        states = self.policy.grid.states([column[:, 0] for column in seen.columns])
+        return Decisions(self.policy.levels[self.policy.follow(states, held[0]), None])
 
     def trader(
         self,
@@ -210,16 +206,16 @@ class Strategy(BaseStrategy[_Fit], Storable):
             return [f"The latest policy looks at {', '.join(used)}."]
         return ["No feature predicted the coming move, so the latest policy follows drift alone."]
 
-    def _learn(self, history: History) -> _Fit:
+    def _learn(self, seen: Observations) -> _Fit:
         names, settings = [feature.name for feature in self.features], self.settings
         inventory = Inventory.free(self.levels, np.isin(self.levels, self.positions))
-        charges = history.mean_charges(self.levels)
+        charges = seen.mean_charges(self.levels)
         task = Task(inventory, charges, settings.gamma, settings.risk_aversion)
         if self.learner == "dyna":
-            policy = dyna.learn(history, names, task, settings)
+            policy = dyna.learn(seen, names, task, settings)
         else:
-            policy = textbook.learn(history, names, task, settings, self.seed)
-        return _Fit(policy, Training.of(history), history.shadowed)
+            policy = textbook.learn(seen, names, task, settings, self.seed)
+        return _Fit(policy, Training.of(seen), seen.shadowed)
 
     def _state(self) -> State:
         if self.model.shadowed:

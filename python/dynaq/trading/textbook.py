@@ -10,7 +10,7 @@ from dynaq.control.trainer import Paths, Trainer
 from dynaq.market import features as indicators
 from dynaq.market.bins import Grid
 from dynaq.rl.schedules import Geometric
-from dynaq.trading.base import History
+from dynaq.trading.observations import Observations
 from dynaq.trading.policy import earnings, greedy_policy, quantile_grid
 from dynaq.trading.settings import Learning
 
@@ -21,20 +21,20 @@ _PATIENCE, _MOST_PASSES = 20, 300
 
 
 def learn(
-    history: History, names: Sequence[str], task: Task, settings: Learning, seed: int
+    seen: Observations, names: Sequence[str], task: Task, settings: Learning, seed: int
 ) -> Policy:
     """Bin all the features, called `names`, and keep the table of the best pass over `task`."""
-    (columns, moves), (levels, _, allowed, _) = history.examples, task.inventory
+    (columns, moves), (levels, _, allowed, _) = seen.examples, task.inventory
     grid = quantile_grid(names, columns, [settings.bins or BINS] * len(columns), len(levels))
     all_states = grid.states(columns)
     # Most states of a large grid are never met, so learning numbers only those that are.
-    seen, visits = np.unique(all_states, return_counts=True)
-    met = Grid({"state": seen[:-1].astype(float)})
-    states = met.states([all_states.astype(float)])
+    met, visits = np.unique(all_states, return_counts=True)
+    numbering = Grid({"state": met[:-1].astype(float)})
+    states = numbering.states([all_states.astype(float)])
     epsilon = Geometric(1.0, _EPSILON_KEPT_A_PASS ** (1 / len(states)))
     trainer = Trainer(
         task,
-        len(seen),
+        len(met),
         alpha=ALPHA,
         epsilon=epsilon,
         planning_steps=settings.planning_steps,
@@ -46,10 +46,12 @@ def learn(
     for number in range(_MOST_PASSES):
         trainer.play(one_pass, per_trade=settings.reward == "trade")
         learned = trainer.q
-        gains = earnings(greedy_policy(met, levels, learned, visits), states, moves, task.charges)
+        gains = earnings(
+            greedy_policy(numbering, levels, learned, visits), states, moves, task.charges
+        )
         total = reward(gains, task.risk_aversion).sum()
         if total > best_return:
-            best_return, best_pass, q[seen] = total, number, learned
+            best_return, best_pass, q[met] = total, number, learned
         elif number - best_pass >= _PATIENCE:
             break
     return greedy_policy(grid, levels, q, np.bincount(all_states, minlength=grid.n_states))
