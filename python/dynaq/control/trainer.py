@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from dynaq.rl.learner import QLearner
 LearnerName: TypeAlias = Literal["dyna", "dyna-q", "q"]
 
 PLANNING_STEPS = {"dyna-q": 5, "q": 0}
-LEARNERS = ("dyna", *PLANNING_STEPS)
+LEARNERS: tuple[LearnerName, ...] = get_args(LearnerName)
 _BATCH_BARS, _PATH_BARS = 250_000, 500
 
 

@@ -48,7 +48,7 @@ class Costs:
             Bars in a year.
         """
         short = np.maximum(np.negative(held), 0.0) * np.abs(price)
-        return self.of(traded, price) + self.borrow / periods * short
+        return np.asarray(self.of(traded, price) + self.borrow / periods * short)
 
 
 DEFAULT_COSTS = Costs()

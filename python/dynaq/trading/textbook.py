@@ -32,26 +32,18 @@ def learn(
     numbering = Grid({"state": met[:-1].astype(float)})
     states = numbering.states([all_states.astype(float)])
     epsilon = Geometric(1.0, _EPSILON_KEPT_A_PASS ** (1 / len(states)))
-    trainer = Trainer(
-        task,
-        len(met),
-        alpha=ALPHA,
-        epsilon=epsilon,
-        planning_steps=settings.planning_steps,
-        seed=seed,
-    )
+    steps = settings.planning_steps
+    trainer = Trainer(task, len(met), alpha=ALPHA, epsilon=epsilon, planning_steps=steps, seed=seed)
     one_pass = Paths(states, moves, np.array([[0, len(states) - 1, 0, levels.searchsorted(0)]]))
     q = np.full((grid.n_states, len(levels), len(levels)), np.where(allowed, 0.0, -np.inf))
     best_return, best_pass = -np.inf, 0
     for number in range(_MOST_PASSES):
         trainer.play(one_pass, per_trade=settings.reward == "trade")
-        learned = trainer.q
-        gains = earnings(
-            greedy_policy(numbering, levels, learned, visits), states, moves, task.charges
-        )
+        policy = greedy_policy(numbering, levels, trainer.q, visits)
+        gains = earnings(policy, states, moves, task.charges)
         total = reward(gains, task.risk_aversion).sum()
         if total > best_return:
-            best_return, best_pass, q[met] = total, number, learned
+            best_return, best_pass, q[met] = total, number, policy.q
         elif number - best_pass >= _PATIENCE:
             break
     return greedy_policy(grid, levels, q, np.bincount(all_states, minlength=grid.n_states))
