@@ -19,6 +19,7 @@ class Sizing(StrEnum):
 
 class Learner(StrEnum):
     dyna = "dyna"
+    dyna_q = "dyna-q"
     q = "q"
 
 
@@ -37,7 +38,7 @@ Features = Annotated[
     list[str] | None,
     _option("--feature", "A column, or an indicator such as 'rsi(14)'. Repeat it for more."),
 ]
-LearnerName = Annotated[Learner, _option("--learner", "The default, or textbook Q-learning.")]
+LearnerName = Annotated[Learner, _option("--learner", "Solve a model, or learn by trial.")]
 RiskAversion = Annotated[float, _option("--risk-aversion", "Penalty on a bar's squared gain.")]
 Seed = Annotated[int, _option("--seed", "Seed of any random choices.")]
 Train = Annotated[int | None, _option("--train", "Bars before the first window.", "Walk-forward")]

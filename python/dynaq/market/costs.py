@@ -35,6 +35,21 @@ class Costs:
         linear = size * (self.bps / 1e4 * np.abs(price) + self.per_unit)
         return np.asarray(linear + (self.per_order * (size > 0) + self.impact * size * size))
 
+    def of_bar(self, traded: ArrayLike, held: ArrayLike, price: Floats, periods: float) -> Floats:
+        """The money that a bar costs. Arrays broadcast.
+
+        Parameters
+        ----------
+        traded, held : array_like
+            The units traded, and those then held through the bar. A short pays `borrow`.
+        price : array
+            The price of a unit.
+        periods : float
+            Bars in a year.
+        """
+        short = np.maximum(np.negative(held), 0.0) * np.abs(price)
+        return np.asarray(self.of(traded, price) + self.borrow / periods * short)
+
 
 DEFAULT_COSTS = Costs()
 

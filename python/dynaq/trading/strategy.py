@@ -1,15 +1,17 @@
 """Strategy: a Q table learned from prices."""
 
-import copy
 import hashlib
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self, cast
 
 import numpy as np
 import pandas as pd
 
 from dynaq._checks import Floats, Ints, positive_number, whole_number
+from dynaq.control.policy import Policy, best_levels, stored_fields
+from dynaq.control.task import Inventory, Task
+from dynaq.control.trainer import PLANNING_STEPS, LearnerName
 from dynaq.market.bars import stamp
 from dynaq.market.costs import DEFAULT_COSTS, Costs
 from dynaq.market.features import describe, from_description
@@ -20,36 +22,37 @@ from dynaq.storage import State, Storable
 from dynaq.trading import dyna, textbook
 from dynaq.trading.base import DEFAULT_FEATURES, BaseStrategy, Decisions
 from dynaq.trading.observations import Observations
-from dynaq.trading.policy import Grid, Policy
-from dynaq.trading.settings import Settings
+from dynaq.trading.settings import Learning
 
 
 @dataclass(frozen=True)
 class Training:
-    """Which bars a policy was learned from."""
+    """Which bars a policy was learned from.
+
+    Attributes
+    ----------
+    n_bars : int
+    periods_per_year : float
+        How many such bars make a year.
+    first, last : str
+        The times of the first and last bar.
+    fingerprint : str
+        SHA-256 of their times, closes and fill prices.
+    """
 
     n_bars: int
     periods_per_year: float
     first: str
     last: str
-    fingerprint: str  # SHA-256 of their times, closes and fill prices
+    fingerprint: str
 
     @classmethod
     def of(cls, seen: Observations) -> Self:
-        digest = hashlib.sha256()
-        for array in (
-            seen.panel.times.to_numpy("datetime64[us]"),
-            seen.panel.closes,
-            seen.panel.fills,
-        ):
+        digest, times = hashlib.sha256(), seen.panel.times
+        for array in (times.to_numpy("datetime64[us]"), seen.panel.closes, seen.panel.fills):
             digest.update(np.ascontiguousarray(array).view(np.uint8).data)
-        return cls(
-            len(seen),
-            periods_per_year(seen.panel.times),
-            stamp(seen.panel.times[0]),
-            stamp(seen.panel.times[-1]),
-            digest.hexdigest(),
-        )
+        first, last = stamp(times[0]), stamp(times[-1])
+        return cls(len(times), periods_per_year(times), first, last, digest.hexdigest())
 
 
 class _Fit(NamedTuple):
@@ -61,11 +64,44 @@ class _Fit(NamedTuple):
 class Strategy(BaseStrategy[_Fit], Storable):
     """Learns which of `positions` to hold, from binned `features` and the position held.
 
-    A feature is a built-in indicator, the name of a column or a function of the bars.
-    `learner="dyna"` plans over a shrunken model of the market, and gives bins only to features
-    that earn them; its `aim` is the best "sharpe" ratio or the most "profit". `learner="q"` is
-    textbook Q-learning, with a `reward` for each "bar" or each "trade", and `planning_steps`.
-    A bar's reward is its gain after costs, less `risk_aversion / 2` times its square.
+    Parameters
+    ----------
+    features : list or dict, optional
+        Built-in indicators, names of columns or functions of the bars; a dict names functions.
+    positions : iterable of float
+        What can be held: shares of equity, or units with `sizing="units"`.
+    costs : Costs
+        What trading costs, in learning as in the backtest.
+    fill : {"next", "close"}
+        Whether a trade fills in the next bar, or at the close that decided it.
+    sizing : {"fraction", "units"}
+        What `positions` count.
+    cash : float
+        The starting equity, which turns fixed costs into shares of it.
+    learner : {"dyna", "dyna-q", "q"}
+        "dyna" gives bins only to features that earn them, learns a model of the market and solves
+        it. "q" is textbook Q-learning on all the features, and "dyna-q" adds planning steps.
+    risk_aversion : float
+        A bar's reward is its gain after costs, less `risk_aversion / 2` times its square.
+    seed : int
+        For "q" and "dyna-q". "dyna" draws no random numbers.
+    bins : int, optional
+        Bins for each feature in the table. By default the data decide for "dyna"; otherwise 10.
+    gamma : float, optional
+        The discount per bar: by default 0.99 for "dyna", and otherwise 0.9.
+    aim : {"sharpe", "profit"}
+        What "dyna" makes the most of.
+    reward : {"bar", "trade"}
+        Whether "q" and "dyna-q" are paid on each bar, or when a position is closed.
+    planning_steps : int, optional
+        Simulated updates after each real one: by default 0 for "q" and 5 for "dyna-q".
+
+    Examples
+    --------
+    >>> bars = dq.simulate.mean_reverting(3000)
+    >>> strategy = dq.Strategy(costs=dq.Costs(bps=10)).fit(bars[:2000])
+    >>> sorted(set(strategy.targets(bars)))
+    [-1.0, 0.0, 1.0]
     """
 
     kind = "strategy"
@@ -78,29 +114,33 @@ class Strategy(BaseStrategy[_Fit], Storable):
         fill: str = "next",
         sizing: str = "fraction",
         cash: float = 100_000,
-        learner: str = "dyna",
+        learner: LearnerName = "dyna",
         risk_aversion: float = 0.0,
         seed: int = 0,
         *,
         bins: int | None = None,
         gamma: float | None = None,
-        aim: str = "sharpe",
-        reward: str = "bar",
-        planning_steps: int = 0,
+        aim: Literal["sharpe", "profit"] = "sharpe",
+        reward: Literal["bar", "trade"] = "bar",
+        planning_steps: int | None = None,
     ) -> None:
         if features is None:
-            features = textbook.FEATURES if learner == "q" else DEFAULT_FEATURES
+            features = DEFAULT_FEATURES if learner == "dyna" else textbook.FEATURES
         if gamma is None:
-            gamma = textbook.GAMMA if learner == "q" else dyna.GAMMA
-        self.settings = Settings(learner, risk_aversion, bins, gamma, aim, reward, planning_steps)
+            gamma = dyna.GAMMA if learner == "dyna" else textbook.GAMMA
+        if planning_steps is None:
+            planning_steps = PLANNING_STEPS.get(str(learner), 0)
+        self.settings = Learning(learner, risk_aversion, bins, gamma, aim, reward, planning_steps)
         super().__init__(features, positions, Terms(costs, fill, sizing, cash), seed)
 
     @property
     def learner(self) -> str:
+        """Which learner fits it: "dyna", "dyna-q" or "q"."""
         return self.settings.learner
 
     @property
     def risk_aversion(self) -> float:
+        """The weight on the square of a bar's gain."""
         return self.settings.risk_aversion
 
     @property
@@ -110,30 +150,51 @@ class Strategy(BaseStrategy[_Fit], Storable):
 
     @property
     def training(self) -> Training:
+        """The count, spacing, span and fingerprint of the bars that it learned from."""
         return self.model.training
 
     @property
     def q(self) -> Floats:
-        """Read-only: (market state, position held, position taken)."""
-        return self.policy.q
+        """The read-only Q table, by (market state, position held, position taken)."""
+        return cast(Floats, self.policy.q)
 
     @property
     def visits(self) -> Ints:
         """The training bars in each market state."""
-        return self.policy.visits
+        return cast(Ints, self.policy.visits)
 
     def decide(self, seen: Observations, held: Floats) -> Decisions:
-        grid = self.policy.grid
-        states = grid.states([column[:, 0] for column in seen.columns])
-        return Decisions(grid.levels[self.policy.follow(states, grid.index(held[0])), None])
+        states = self.policy.grid.states([column[:, 0] for column in seen.columns])
+        return Decisions(self.policy.levels[self.policy.follow(states, held[0]), None])
 
     def trader(
         self,
         history: "pd.DataFrame | pd.Series[Any] | None" = None,
         snapshot: Mapping[str, Any] | None = None,
     ) -> Trader:
-        """Serve the policy a bar at a time: from `snapshot` if given, then after `history`."""
-        trader = Trader(copy.copy(self))
+        """Serve the policy a bar at a time.
+
+        Parameters
+        ----------
+        history : DataFrame or Series, optional
+            Bars to warm up on.
+        snapshot : dict, optional
+            What `Trader.snapshot` gave. It is restored before any `history` is taken.
+
+        Returns
+        -------
+        Trader
+            Fitting the strategy again does not change it.
+
+        Examples
+        --------
+        >>> bars = dq.simulate.mean_reverting(1000)
+        >>> strategy = dq.Strategy().fit(bars)
+        >>> trader = strategy.trader(history=bars[:-1])
+        >>> trader.on_bar(bars["close"].iloc[-1]) == float(strategy.targets(bars).iloc[-1])
+        True
+        """
+        trader = Trader(self.policy, self.features, self.terms.fractional)
         if snapshot is not None:
             trader.restore(snapshot)
         if history is not None:
@@ -146,15 +207,15 @@ class Strategy(BaseStrategy[_Fit], Storable):
         return ["No feature predicted the coming move, so the latest policy follows drift alone."]
 
     def _learn(self, seen: Observations) -> _Fit:
-        if self.learner == "q":
-            policy = textbook.learn(seen, self.bare_grid(), self.settings, self.seed)
+        names, settings = [feature.name for feature in self.features], self.settings
+        inventory = Inventory.free(self.levels, np.isin(self.levels, self.positions))
+        charges = seen.mean_charges(self.levels)
+        task = Task(inventory, charges, settings.gamma, settings.risk_aversion)
+        if self.learner == "dyna":
+            policy = dyna.learn(seen, names, task, settings)
         else:
-            policy = dyna.learn(seen, self.bare_grid(), self.settings)
+            policy = textbook.learn(seen, names, task, settings, self.seed)
         return _Fit(policy, Training.of(seen), seen.shadowed)
-
-    def bare_grid(self) -> Grid:
-        """The features and positions, with no bins yet."""
-        return Grid(self.features, self.levels, np.isin(self.levels, self.positions))
 
     def _state(self) -> State:
         if self.model.shadowed:
@@ -187,8 +248,19 @@ class Strategy(BaseStrategy[_Fit], Storable):
             positive_number("periods_per_year", trained["periods_per_year"]),
             *texts,
         )
-        strategy._model = _Fit(Policy.restore(strategy.bare_grid(), state), training)
+        strategy._model = _Fit(strategy._stored_policy(state), training)
         return strategy
+
+    def _stored_policy(self, state: State) -> Policy:
+        levels, visits = self.levels, state.array("visits", np.int64, None)
+        q = state.array("q", np.float64, len(visits), len(levels), len(levels))
+        # A strategy's actions follow from its Q table, which is all that version 1 stored.
+        state.arrays.update(levels=levels, actions=best_levels(q, known=visits != 0))
+        fields = stored_fields(state, *(feature.name for feature in self.features))
+        allowed = np.isin(levels, self.positions)
+        if not np.where(allowed, np.isfinite(q), q == -np.inf).all() or (visits < 0).any():
+            raise ValueError("its Q values or visit counts are impossible")
+        return Policy(*fields, q=q, visits=visits)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Unlike a file, a pickle or copy keeps feature functions, and need not be fitted."""
