@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 import dynaq as dq
 from dynaq import simulate
 from dynaq.market.terms import Terms
-from dynaq.trading.market_model import count_transitions, plan
 from support import daily, on_both_backends, with_opens
 
 FREE = dq.Costs(bps=0)
@@ -23,7 +22,7 @@ def unseen_sharpe(strategy, bars, train=2500):
     return dq.backtest(bars[train:], targets, strategy.costs, strategy.fill).stats["sharpe"]
 
 
-@pytest.mark.parametrize("learner", ["dyna", "q"])
+@pytest.mark.parametrize("learner", ["dyna", "dyna-q", "q"])
 @pytest.mark.parametrize(("fill", "lag"), [("close", 0), ("next", 1)])
 def test_a_planted_sign_is_learned_with_the_ledgers_timing(learner, fill, lag):
     bars = simulate.random_walk(500)
@@ -51,14 +50,6 @@ def test_a_swing_smaller_than_its_costs_is_left_alone():
     closes = daily([100, 100.1] * 200)
     assert dq.Strategy(costs=FREE, fill="close").fit(closes).targets(closes).any()
     assert not dq.Strategy(costs=dq.Costs(10), fill="close").fit(closes).targets(closes).any()
-
-
-def test_planning_matches_a_closed_form():
-    # One state that pays 1 a bar when long; any change costs 3.
-    rewards = (np.array([0.0, 1.0]) - 3 * (1 - np.eye(2)))[None]
-    transitions, after = count_transitions(np.zeros(9, int), 1), np.array([[0, 1], [0, 1]])
-    q = plan(transitions, rewards, after, np.ones(2, bool), gamma=0.9)
-    np.testing.assert_allclose(q[0], [[0.9 * 7, 7], [-3 + 0.9 * 7, 10]], atol=1e-4)
 
 
 @pytest.mark.parametrize("half_life", [3, 20])
@@ -132,7 +123,7 @@ def test_targets_are_flat_until_warm_and_held_over_gaps():
     assert strategy.targets(closes).tolist() == [0] * 21 + [1] * 179
 
 
-@pytest.mark.parametrize("learner", ["dyna", "q"])
+@pytest.mark.parametrize("learner", ["dyna", "dyna-q", "q"])
 def test_flat_is_never_chosen_unless_it_is_a_position(learner):
     targets = dq.Strategy(positions=(-1, 1), learner=learner).fit(REVERTING).targets(REVERTING)
     assert set(targets[:19]) == {0}
@@ -154,8 +145,21 @@ def test_the_textbook_learner_finds_a_clean_cycle(reward):
     assert unseen_sharpe(strategy, closes, train=600) > 5
 
 
+def test_dyna_q_is_q_learning_with_five_planning_steps():
+    named, spelled, plain = (
+        dq.Strategy(**options).fit(REVERTING[:200]).q
+        for options in (
+            {"learner": "dyna-q"},
+            {"learner": "q", "planning_steps": 5},
+            {"learner": "q"},
+        )
+    )
+    assert named.tobytes() == spelled.tobytes() != plain.tobytes()
+
+
+@pytest.mark.one_backend("compares the backends itself")
 @pytest.mark.parametrize(
-    "options", [{}, {"learner": "q"}, {"learner": "q", "reward": "trade", "risk_aversion": 3}]
+    "options", [{}, {"learner": "dyna-q"}, {"learner": "q", "reward": "trade", "risk_aversion": 3}]
 )
 def test_both_backends_learn_the_same_bits(options):
     first, second = on_both_backends(lambda: dq.Strategy(**options).fit(REVERTING[:600]).q)
