@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dynaq.market.bars import as_bars, as_times
+from dynaq.market.bars import as_bars, as_times, is_panel, split_symbols
 
 pytestmark = pytest.mark.one_backend("reaches no kernel")
 
@@ -140,3 +140,82 @@ def test_prices_that_cannot_be_scaled_are_left_out():
     data = frame(open=[10, 10, 10], high=[11, 11, 11], low=[9, 9, 9])
     assert list(as_bars(data.assign(adj_close=5))) == ["close"]
     assert list(as_bars(data.assign(adj_close=10))) == ["open", "high", "low", "close"]
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["Close"],
+        ["Adj Close", "AAPL", "MSFT"],
+        ["Last", "rsi"],
+        ["OPEN", "HIGH", "LOW", "LAST", "VOLUME", "RSI"],
+        ["open", "high", "low", "volume"],
+        ["open", "high", "low"],
+        ["o", "h", "l", "c", "v"],
+        ["PX_LAST", "PX_VOLUME"],
+        ["AB.Open", "AB.Close"],
+        ["Kurs", "Volume"],
+    ],
+)
+def test_price_fields_are_never_symbols(names):
+    data = pd.DataFrame(1.0, DAYS, names)
+    assert (is_panel(data), split_symbols(data)) == (False, None)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["LOW", "HD"],
+        ["low", "hd", "aapl"],
+        ["OPEN", "LOW"],
+        ["OPEN", "HIGH", "LOW", "AAPL", "MSFT"],
+        ["C", "V", "T"],
+        ["A_close", "B_close"],
+        [7203, 6758],
+    ],
+)
+def test_tickers_are_symbols_and_are_not_copied(names):
+    data = pd.DataFrame(1.0, DAYS, names)
+    parts = split_symbols(data)
+    assert is_panel(data)
+    assert list(parts) == names
+    assert all(np.shares_memory(parts[name].to_numpy(), data[name].to_numpy()) for name in names)
+
+
+def test_a_dict_is_a_panel_unless_it_holds_one_symbols_fields():
+    bars = frame(close=[1, 2, 3])
+    assert split_symbols({"LOW": bars})["LOW"] is bars
+    assert split_symbols(bars["close"]) is None
+    with pytest.raises(ValueError, match="make a DataFrame"):
+        split_symbols({"close": bars["close"], "volume": bars["close"]})
+
+
+@pytest.mark.parametrize("swap", [False, True])
+def test_two_level_columns_of_several_tickers_are_a_panel(swap):
+    one = frame(Close=[1.0, 2, 3], Low=[0.5, 1, 2])
+    data = pd.concat({"LOW": one, "HD": one * 2}, axis=1)
+    parts = split_symbols(data.swaplevel(axis=1) if swap else data)
+    assert list(parts) == ["LOW", "HD"]
+    pd.testing.assert_frame_equal(parts["HD"], one * 2)
+    assert split_symbols(pd.concat({"LOW": one}, axis=1)) is None
+
+
+def test_a_long_table_is_sent_to_read_panel():
+    long = pd.concat(dict.fromkeys("AB", frame(close=[1, 2, 3])), names=["symbol", "date"])
+    for data in (long, long.reset_index(), long.reset_index("symbol")):
+        assert split_symbols(data) is None
+        with pytest.raises(ValueError, match="read_panel"):
+            as_bars(data)
+
+
+def test_last_is_the_close_only_where_there_is_no_other():
+    assert list(as_bars(frame(Last=[1, 2, 3], Volume=9))) == ["close", "volume"]
+    assert as_bars(frame(Last=[1, 2, 3], Close=5))["close"].tolist() == [5, 5, 5]
+
+
+def test_a_polars_frame_is_bars_or_a_panel():
+    polars = pytest.importorskip("polars")
+    bars = as_bars(polars.DataFrame({"close": [1, 2, 3], "day": list(DAYS.date)}))
+    assert bars["close"].to_dict() == dict(zip(DAYS, [1, 2, 3], strict=True))
+    wide = polars.DataFrame({"day": list(DAYS.date), "A": [1, 2, 3], "B": [4, 5, 6]})
+    assert list(split_symbols(wide)) == ["A", "B"]

@@ -4,9 +4,9 @@ import json
 import math
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
+from dynaq._files import check_destinations as check_destinations
 from dynaq.report.evidence import aligned, printable
 
 
@@ -26,17 +26,6 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 def print_json(content: Mapping[str, Any]) -> None:
     """One strict JSON object, in which NaN and infinity are null."""
     print(json.dumps(_plain(content), indent=2, allow_nan=False))
-
-
-def check_destinations(paths: Iterable[Path | None], sources: Iterable[Path] = ()) -> None:
-    """Refuse, before any long work, a file that cannot be written or would replace another."""
-    taken = {source.resolve() for source in sources}
-    for path in filter(None, paths):
-        if path.resolve() in taken:
-            raise ValueError(f"{path} is named twice, and would be overwritten; use another name")
-        if path.is_dir() or not path.resolve().parent.is_dir():
-            raise ValueError(f"cannot write {path}: name a file in a folder that exists")
-        taken.add(path.resolve())
 
 
 def _plain(value: Any) -> Any:

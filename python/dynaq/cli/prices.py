@@ -1,18 +1,27 @@
-"""The options and the loading step of every command that takes a price file."""
+"""The options and the loading step of every command that takes price files."""
 
+import inspect
 import re
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
+from dynaq._files import input_files
 from dynaq.cli import output
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from dynaq.market.prices.panels import ReadOptions
+
+_Command = TypeVar("_Command", bound=Callable[..., None])
 _PANEL = "Price file"
 
+Files = Annotated[
+    list[Path], typer.Argument(metavar="FILE...", help="Price files, or a folder of them.")
+]
 Symbol = Annotated[
     str | None,
     typer.Option(
@@ -37,17 +46,78 @@ DayFirst = Annotated[
         rich_help_panel=_PANEL,
     ),
 ]
+Encoding = Annotated[
+    str | None,
+    typer.Option("--encoding", help="Such as cp1251; inferred by default.", rich_help_panel=_PANEL),
+]
+Every = Annotated[
+    str | None,
+    typer.Option(
+        "--every",
+        metavar="LENGTH",
+        help="Make bars of this length from ticks or finer bars: 30s, 5min, 1h, 1d, 1w, 1mo.",
+        rich_help_panel=_PANEL,
+    ),
+]
+_READING = {"columns": Columns, "dayfirst": DayFirst, "encoding": Encoding, "every": Every}
+
+
+def with_reading_options(command: _Command) -> _Command:
+    """Give a command that ends in `**reading` the options that `load_market` takes that way."""
+    signature = inspect.signature(command, eval_str=True)
+    *own, _ = signature.parameters.values()
+    added = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=option)
+        for name, option in _READING.items()
+    ]
+    vars(command)["__signature__"] = signature.replace(parameters=[*own, *added])
+    return command
+
+
+def load_market(
+    files: Sequence[Path], symbol: str | None = None, **reading: Any
+) -> "pd.DataFrame | dict[Any, pd.DataFrame]":
+    """A panel, or one symbol's bars if `symbol` picks one or there is no other."""
+    if symbol is not None and len(paths := [*input_files(files[0]), *files[1:]]) == 1:
+        return load_bars(paths[0], symbol, **reading)
+    panel = load_panel(files, symbol, **reading)
+    return panel if len(panel) > 1 else next(iter(panel.values()))
+
+
+def load_panel(
+    files: Sequence[Path], symbol: str | None = None, **reading: Any
+) -> "dict[Any, pd.DataFrame]":
+    """Read every symbol, or the one that is named, and say on stderr what was read."""
+    from dynaq.market.prices.panels import read_symbols
+    from dynaq.market.prices.reader import warn_of
+
+    panel = read_symbols(files, read_options(**reading))
+    if symbol is not None:
+        panel.keep_only(symbol)
+    warn_of([*panel.doubt_lines(), *panel.failure_lines()])
+    output.note(panel.summary())
+    return panel.bars
 
 
 def load_bars(
-    path: Path, symbol: str | None = None, columns: str | None = None, dayfirst: bool | None = None
+    path: Path,
+    symbol: str | None = None,
+    columns: str | None = None,
+    dayfirst: bool | None = None,
+    **reading: Any,
 ) -> "pd.DataFrame":
-    """Read a price file, and say on stderr what was read."""
+    """Read one symbol from a price file, and say on stderr what was read."""
     from dynaq.market.prices import read_prices
 
-    bars = read_prices(path, symbol, parse_columns(columns), dayfirst)
+    bars = read_prices(path, symbol, parse_columns(columns), dayfirst, **reading)
     output.note(bars.attrs["summary"])
     return bars
+
+
+def read_options(columns: str | None = None, **reading: Any) -> "ReadOptions":
+    from dynaq.market.prices.panels import ReadOptions
+
+    return ReadOptions(parse_columns(columns), **reading)
 
 
 def parse_columns(text: str | None) -> dict[str, str] | None:

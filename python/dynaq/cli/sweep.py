@@ -18,8 +18,9 @@ _ROWS_SHOWN = 20
 _INTERRUPTED = 130
 
 
+@prices.with_reading_options
 def sweep(
-    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Price files.")],
+    files: prices.Files,
     settings: Annotated[
         list[str] | None,
         typer.Option(
@@ -42,17 +43,16 @@ def sweep(
     train: options.Train = None,
     test: options.Test = None,
     rolling: options.Rolling = False,
-    columns: prices.Columns = None,
-    dayfirst: prices.DayFirst = None,
+    **reading: Any,
 ) -> None:
     """Test every symbol with every setting and seed. Verdicts allow for the number of trials."""
-    from dynaq.market.prices.markets import read_markets
     from dynaq.report.spreadsheet import write_csv
+    from dynaq.research.sweep import read_markets
 
     output.check_destinations([out], sources=files)
     grid = parse_settings(settings or [])
     table = dq.sweep(
-        read_markets(files, columns=prices.parse_columns(columns), dayfirst=dayfirst),
+        read_markets(files, prices.read_options(**reading)),
         grid,
         seeds,
         strategy=dq.ForecastStrategy if "regressor" in grid else dq.Strategy,

@@ -9,13 +9,16 @@ from functools import partial
 from inspect import signature
 from itertools import islice, product
 from numbers import Real
+from os import PathLike
 from typing import Any
 
 import pandas as pd
 
 from dynaq._checks import attempt, one_of, whole_number
+from dynaq.market.bars import split_symbols
 from dynaq.market.costs import DEFAULT_COSTS, as_costs
-from dynaq.market.prices.markets import read_markets
+from dynaq.market.prices.panels import ReadOptions, read_symbols
+from dynaq.market.prices.reader import warn_of
 from dynaq.report.progress import progress_bar
 from dynaq.research.parallel import Job, Runner, runner
 from dynaq.research.verdict import judge
@@ -79,7 +82,7 @@ def sweep(
     varied = list(dict.fromkeys(name for setting in grid for name in setting))
     if "seed" in (*varied, *fixed):
         raise ValueError("give seeds as seeds=[...] (--seeds), not among the settings")
-    markets = read_markets(prices)
+    markets = read_markets(prices, ReadOptions())
     _check_size(len(markets) * len(grid) * len(seeds))
     plans = list(product(grid, seeds))
     tests = [attempt(_test_of, strategy, fixed | setting, seed) for setting, seed in plans]
@@ -102,6 +105,24 @@ def sweep(
     if table.attrs["interrupted"]:
         warnings.warn(f"interrupted: {len(rows):,} of {len(jobs):,} rows finished", stacklevel=2)
     return table
+
+
+def read_markets(prices: Any, options: ReadOptions) -> dict[Any, Any]:
+    """What each row is tested on, by name, or the error that reading it gave."""
+    if isinstance(prices, Mapping):
+        files = {name: file for name, file in prices.items() if isinstance(file, str | PathLike)}
+        if not files:
+            return dict(prices)
+    elif hasattr(prices, "shape"):
+        return split_symbols(prices) or {"prices": prices}
+    reading = read_symbols(
+        files if isinstance(prices, Mapping) else prices, options, one_market=False
+    )
+    warn_of(reading.doubt_lines())
+    read = {name: reading.bars.get(name, outcome) for name, outcome in reading.outcomes.items()}
+    return read | (
+        {n: b for n, b in prices.items() if n not in files} if isinstance(prices, Mapping) else {}
+    )
 
 
 def judge_among(n_trials: int, figures: Mapping[str, Any]) -> dict[str, Any]:

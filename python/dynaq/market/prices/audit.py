@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from dynaq._checks import Floats, Ints
-from dynaq.market.bars import stale_opens, stamp
+from dynaq.market.bars import FIELDS, listed, stale_opens, stamp
+from dynaq.market.prices.table import Doubts
 
 _MOST_JUMPS = 200  # that are looked at closely
 _DAY = pd.Timedelta(days=1)
@@ -21,63 +22,81 @@ _SPACINGS = {
 }
 
 
-def describe(bars: pd.DataFrame, price_column: str, dropped: Mapping[str, int]) -> str:
+def describe(bars: pd.DataFrame, subject: str, dropped: Mapping[str, int]) -> str:
     """The price column, bars, span, spacing and rows dropped, on one line."""
-    parts = [span(pd.DatetimeIndex(bars.index), price_column)]
-    reasons = ", ".join(f"{count:,} {reason}" for reason, count in dropped.items() if count)
-    total = counted(sum(dropped.values()), "row")
-    parts.append(f"{total} dropped ({reasons})" if reasons else "no rows dropped")
-    if share := _stale_share(bars):
+    times = pd.DatetimeIndex(bars.index)
+    parts = [f"{counted(len(times), 'bar')} of {subject}", _span([times]), _account_of(dropped)]
+    if share := _stale_share(fields_of(bars)):
         parts.append(f"{share:.0%} of opens repeat the previous close")
     return ", ".join(parts)
 
 
-def span(times: pd.DatetimeIndex, subject: str) -> str:
-    zone = f" ({times.tz})" if times.tz else ""
-    spacing = f", {_in_words(_spacing(times))} apart" if len(times) > 1 else ""
-    period = f"{stamp(times[0])} to {stamp(times[-1])}{zone}"
-    return f"{counted(len(times), 'bar')} of {subject}, {period}{spacing}"
+def describe_panel(panel: Mapping[str, pd.DataFrame], dropped: Mapping[str, int]) -> str:
+    """The symbols, bars, span, spacing and rows dropped, on one line."""
+    times = [pd.DatetimeIndex(bars.index) for bars in panel.values()]
+    size = f"{counted(sum(map(len, times)), 'bar')} of {counted(len(panel), 'symbol')}"
+    return f"{size} ({listed(panel, 5)}), {_span(times)}, {_account_of(dropped)}"
 
 
-def doubts(bars: pd.DataFrame) -> Iterator[str]:
-    """One line for each kind of thing that looks wrong."""
-    times, close = pd.DatetimeIndex(bars.index), bars["close"].to_numpy()
+def doubts(times: pd.DatetimeIndex, fields: Mapping[str, Floats]) -> Doubts:
+    """What looks wrong with a symbol's bars."""
+    close, found = fields["close"], Doubts()
     low = np.flatnonzero(close <= 0)
     if len(low):
-        yield (
+        found["negative"] = (
             f"the close is zero or negative in {counted(len(low), 'bar')}, first {close[low[0]]:g} "
             f'on {stamp(times[low[0]])}: such prices need sizing="units" (--sizing units)'
             + (", and a price that is missing must be left empty" if close[low[0]] == 0 else "")
         )
     if len(low) <= max(5, len(close) / 100):  # ratios mean nothing in a spread
-        yield from _jumps(bars, times, close)
-    share = _stale_share(bars)
-    often = share >= 0.5 or share * len(bars) >= 100
+        found.update(_jumps(times, close, fields.get("volume")))
+    share = _stale_share(fields)
+    often = share >= 0.5 or share * len(close) >= 100
     if share > 0.95 or (often and _market_closes(times)):
-        yield (
+        found["stale"] = (
             f"{share:.0%} of opens repeat the previous close, so they look stale: "
             "those bars fill at their close"
         )
-    if "high" in bars and "low" in bars:
-        yield from _outside_range(times, close, bars["high"].to_numpy(), bars["low"].to_numpy())
+    if "high" in fields and "low" in fields:
+        found.update(_outside_range(times, close, fields["high"], fields["low"]))
+    return found
 
 
-def impossible_opens(bars: pd.DataFrame) -> Ints:
+def impossible_opens(fields: Mapping[str, Floats]) -> Ints:
     """Where an open is far beyond the previous close and all the other prices of its bar."""
-    close = bars["close"].to_numpy()
-    if "open" not in bars or close.min() <= 0:
+    close = fields["close"]
+    if "open" not in fields or close.min() <= 0:
         return np.empty(0, np.int64)
-    ranged = "high" in bars and "low" in bars
-    factor, opens = 1.5 if ranged else 20.0, bars["open"].to_numpy()
+    ranged = "high" in fields and "low" in fields
+    factor, opens = 1.5 if ranged else 20.0, fields["open"]
     rows = np.flatnonzero((opens > factor * close) | (factor * opens < close))
     others = [close[rows], close[np.maximum(rows - 1, 0)]]
-    others += [bars[name].to_numpy()[rows] for name in ("high", "low") if ranged]
+    others += [fields[name][rows] for name in ("high", "low") if ranged]
     most, least = np.fmax.reduce(others), np.fmin.reduce(others)
     return np.extract((opens[rows] > factor * most) | (factor * opens[rows] < least), rows)
 
 
+def fields_of(bars: pd.DataFrame) -> dict[str, Floats]:
+    return {name: bars[name].to_numpy() for name in FIELDS if name in bars}
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _span(all_times: list[pd.DatetimeIndex]) -> str:
+    """The zone and the spacing are those of the longest."""
+    ends = [times[at].tz_localize(None) for times in all_times for at in (0, -1)]
+    longest = max(all_times, key=len)
+    zone = f" ({longest.tz})" if longest.tz else ""
+    spacing = f", {_in_words(_spacing(longest))} apart" if len(longest) > 1 else ""
+    return f"{stamp(min(ends))} to {stamp(max(ends))}{zone}{spacing}"
+
+
+def _account_of(dropped: Mapping[str, int]) -> str:
+    reasons = [f"{count:,} {reason}" for reason, count in dropped.items() if count]
+    total = counted(sum(dropped.values()), "row")
+    return f"{total} dropped ({_few(reasons, ' and others')})" if reasons else "no rows dropped"
 
 
 def _spacing(times: pd.DatetimeIndex) -> pd.Timedelta:
@@ -95,12 +114,12 @@ def _in_words(spacing: pd.Timedelta) -> str:
     return f"{seconds:g} seconds"
 
 
-def _stale_share(bars: pd.DataFrame) -> float:
+def _stale_share(fields: Mapping[str, Floats]) -> float:
     """The share of opens that repeat the previous close, or 0 if chance could explain it."""
-    if "open" not in bars or len(bars) < 10:
+    closes = fields["close"]
+    if "open" not in fields or len(closes) < 10:
         return 0.0
-    closes = bars["close"].to_numpy()
-    stale, moved = stale_opens(bars["open"].to_numpy(), closes)[1:], closes[1:] != closes[:-1]
+    stale, moved = stale_opens(fields["open"], closes)[1:], closes[1:] != closes[:-1]
     telling = np.count_nonzero(stale & moved) > 0.2 * np.count_nonzero(moved)
     return np.count_nonzero(stale) / len(stale) if telling else 0.0
 
@@ -110,12 +129,13 @@ def _market_closes(times: pd.DatetimeIndex) -> bool:
     return _spacing(times) >= _DAY and bool((times[-10_000:].day_of_week >= 5).mean() < 0.2)
 
 
-def _jumps(bars: pd.DataFrame, times: pd.DatetimeIndex, close: Floats) -> Iterator[str]:
+def _jumps(
+    times: pd.DatetimeIndex, close: Floats, volume: Floats | None
+) -> Iterator[tuple[str, str]]:
     with np.errstate(all="ignore"):
         ratios = close[1:] / close[:-1]
     large = np.flatnonzero((ratios > 1.45) | (ratios < 1 / 1.45))
     large = large[(close[large] > 0) & (close[large + 1] > 0)][:_MOST_JUMPS] + 1
-    volume = bars["volume"].to_numpy() if "volume" in bars else None
     slips, splits = [], []
     for at in large.tolist():
         factor = max(ratios[at - 1], 1 / ratios[at - 1])
@@ -125,9 +145,12 @@ def _jumps(bars: pd.DataFrame, times: pd.DatetimeIndex, close: Floats) -> Iterat
         elif _stands_out(ratios, at - 1) and _is_split(factor, _surge(volume, at)):
             splits.append(move)
     if slips:
-        yield f"the close jumps 100x or so on {_few(slips)}: check for mixed units, such as pence"
+        yield (
+            "units",
+            f"the close jumps 100x or so on {_few(slips)}: check for mixed units, such as pence",
+        )
     if splits:
-        yield f"suspected split on {_few(splits)}: if it is one, use adjusted prices"
+        yield "split", f"suspected split on {_few(splits)}: if it is one, use adjusted prices"
 
 
 def _stands_out(ratios: Floats, at: int) -> bool:
@@ -156,16 +179,17 @@ def _is_split(factor: float, surge: float) -> bool:
 
 def _outside_range(
     times: pd.DatetimeIndex, close: Floats, high: Floats, low: Floats
-) -> Iterator[str]:
+) -> Iterator[tuple[str, str]]:
     rows = np.flatnonzero((close > high) | (close < low))
     excess = np.fmax(close[rows] - high[rows], low[rows] - close[rows])
     rows = rows[excess > 0.02 * np.abs(close[rows])]
     if len(rows):
-        yield (
+        line = (
             f"the close lies well outside the high and low in {counted(len(rows), 'bar')}, first "
             f"on {stamp(times[rows[0]])}: check those rows, and which column is which"
         )
+        yield "range", line
 
 
-def _few(moves: list[str]) -> str:
-    return ", ".join(moves[:5]) + (" and later" if len(moves) > 5 else "")
+def _few(items: list[str], more: str = " and later") -> str:
+    return ", ".join(items[:5]) + (more if len(items) > 5 else "")

@@ -13,11 +13,11 @@ _WORDS = {
 _ISO = re.compile(r"\d{4}-\d\d(-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z| ?[-+]\d\d(:?\d\d)?)?)?)?")
 _CLOCK = re.compile(
     r"(?<!\d)(?:\d{1,2}:\d\d(?P<seconds>:\d\d(?P<fraction>[.,:]\d{1,9})?)?"
-    r"|\d{1,2}(?=[ -]?[AaPp][Mm]\b))(?:(?P<gap>[ -]?)(?P<half>[AaPp][Mm]))?"
+    r"|\d{1,2}(?=[ -]?[AaPp][Mm]\b))(?:(?P<gap>[ -]?)(?P<half>[AaPp][Mm](?![a-z])))?"
     r"(?:(?P<lead> ?(?:GMT|UTC)?)(?P<offset>[-+]\d\d:?\d\d|Z)"
-    r"|(?P<zone> (?:UTC|[A-Z]{1,4}T|MSK|[A-Z]\w+/\w+)\b))?"
+    r"|(?P<zone> (?:UTC|[A-Z]{1,4}T|MSK|[A-Z]\w+(?:/[\w+-]+){1,2})\b))?"
 )
-_DIGITS_ONLY = re.compile(r"(?:19|20)\d{6}(?:([ T_;-]?)\d{4}(\d\d)?)?")
+_DIGITS_ONLY = re.compile(r"(?:19|20)\d{6}(?:([ T_;-]?)\d{4}(?:(\d\d)(\.?\d{3})?)?)?")
 _TOKEN = re.compile(r"\d+|[A-Za-z]+|.")
 _DATE_SIGNS = frozenset(" ,./-T年月日")
 _OFFSET = re.compile(
@@ -27,13 +27,14 @@ _OFFSET = re.compile(
 
 def time_format(text: str, dayfirst: bool = False) -> str | None:
     """None if `text` is not shaped like a date, with or without a time of day."""
-    if len(text) > 60:
+    if len(text) > 70:
         return None
     if _ISO.fullmatch(text):
         return "ISO8601"
     if digits := _DIGITS_ONLY.fullmatch(text):
-        gap, seconds = digits.groups()
-        return "%Y%m%d" + ("" if gap is None else gap + ("%H%M%S" if seconds else "%H%M"))
+        gap, seconds, fraction = digits.groups()
+        form = "%Y%m%d" + ("" if gap is None else gap + ("%H%M%S" if seconds else "%H%M"))
+        return form + (fraction[:-3] + "%f" if fraction else "")
     clock = _CLOCK.search(text)
     if not clock:
         return _date_format(text, dayfirst)

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from itertools import accumulate, islice
 from typing import NamedTuple
 
-from dynaq.market.prices.names import PRICE_ROLES, role_of
+from dynaq.market.column_names import PRICE_ROLES, role_of
+from dynaq.market.prices.formats import is_clock
 from dynaq.market.prices.numbers import is_number
 from dynaq.market.prices.times import looks_like_time
 
@@ -50,13 +51,22 @@ def find_layout(rows: Rows) -> Layout:
     if header is None:
         return Layout(start, max(map(len, rows[start:])), None, None)
     names = rows[header]
-    if min(widths, default=0) == len(names) + 1 and looks_like_time(rows[start][0]):
-        names = names if "time" in map(role_of, names) else ["", *names]  # R names no row labels
+    if min(widths, default=0) == _width(names) + 1:
+        names = _with_a_name_more(names, rows[start])
     named = max(len(names), *map(_width, rows[header:start]))
     padding = [""] * (max(map(len, rows[header:])) - len(names))
     names, symbols = _with_symbols(names + padding, rows[:header][-1:], rows[header + 1 : start])
     _refuse_overflow(rows, start, named)
     return Layout(start, len(names), names, symbols)
+
+
+def _with_a_name_more(names: list[str], record: list[str]) -> list[str]:
+    """The header is one short where one name covers a date and a clock, or row labels have none."""
+    timed = [at for at, name in enumerate(names) if role_of(name) == "time"]
+    if len(timed) == 1 and any(map(is_clock, record[timed[0] + 1 :][:1])):
+        return [*names[: timed[0] + 1], "", *names[timed[0] + 1 :]]
+    unlabelled = not timed and len(record) > len(names) and looks_like_time(record[0])
+    return ["", *names] if unlabelled else names
 
 
 def _split(lines: list[str], delimiter: str) -> Rows:

@@ -1,25 +1,26 @@
 """The calls that read prices."""
 
-import re
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable
+from typing import Any
 
 import pandas as pd
 
-from dynaq._checks import attempt
-from dynaq.market.bars import listed
-from dynaq.market.prices import audit
-from dynaq.market.prices.series import PriceTable
-from dynaq.market.prices.sources import UNNAMED, Source, open_table, source_name
+from dynaq.market.prices.panels import ReadOptions, read_symbols
+from dynaq.market.prices.roles import Columns
+from dynaq.market.prices.series import NO_PRICES
+from dynaq.market.prices.sources import Source, source_name
 from dynaq.market.prices.table import PriceWarning
 
 
 def read_prices(
     source: Source,
     symbol: str | None = None,
-    columns: Mapping[str, str | int] | None = None,
+    columns: Columns = None,
     dayfirst: bool | None = None,
+    *,
+    encoding: str | None = None,
+    every: str | None = None,
 ) -> pd.DataFrame:
     """Read one symbol's bars from a price file or a table.
 
@@ -28,7 +29,8 @@ def read_prices(
     Parameters
     ----------
     source : path, open file, DataFrame or Series
-        Delimited text (also compressed), Parquet or an Excel workbook.
+        Delimited text (also compressed), Parquet, Feather or an Excel workbook; or a pandas,
+        polars or Arrow table.
     symbol : str, optional
         The symbol to read, where the source holds several.
     columns : dict, optional
@@ -37,6 +39,10 @@ def read_prices(
         are left out are still looked for.
     dayfirst : bool, optional
         Whether 01/02/2024 is in February. It is needed only where no date tells.
+    encoding : str, optional
+        Such as "cp1251". By default it is inferred.
+    every : str, optional
+        Make bars of this length from ticks or finer bars: "30s", "5min", "1h", "1d", "1w" or "1mo".
 
     Returns
     -------
@@ -51,24 +57,67 @@ def read_prices(
     [11.25, 12.5]
     """
     name = source_name(source)
-    with _errors_naming(name):
-        prices = PriceTable(open_table(source), columns, dayfirst)
-        symbol = prices.pick(symbol, name)
-        bars = prices.bars(symbol)
-    bars.attrs["summary"] = f"Read {name}: {bars.attrs['summary']}"
-    _warn(name, [*prices.doubts, *audit.doubts(bars)])
-    return bars
+    with ReadOptions(columns, dayfirst, encoding, every).opened(source) as (prices, described):
+        reading = prices.read(prices.pick(symbol, name), with_other_symbols=True)
+    reading.bars.attrs["summary"] = f"Read {described}: {reading.summary()}"
+    warn_of(f"{name}: {doubt}" for doubt in (prices.doubts | reading.doubts).values())
+    return reading.bars
+
+
+def read_panel(
+    source: Any,
+    columns: Columns = None,
+    dayfirst: bool | None = None,
+    *,
+    encoding: str | None = None,
+    every: str | None = None,
+) -> dict[Any, pd.DataFrame]:
+    """Read the bars of many symbols.
+
+    A symbol that cannot be read, or such a file in a folder, is left out and named in a
+    `PriceWarning`. It is an error if nothing is left, or if a file that you name cannot be read.
+
+    Parameters
+    ----------
+    source : path, table, list or dict
+        A long or wide file or table, a folder, a pattern such as "data/*.csv", a list of these,
+        or a dict of them by symbol. A series that has no symbol is named after its file.
+    columns, dayfirst, encoding, every
+        As for `read_prices`. They apply to every file.
+
+    Returns
+    -------
+    dict
+        Each symbol's bars, as `read_prices` gives them, on that symbol's own times.
+
+    Examples
+    --------
+    >>> table = pd.DataFrame(
+    ...     {"date": "2024-01-30", "symbol": ["CAD10", "3M"], "close": [98, 95], "carry": [1, 2]}
+    ... )
+    >>> panel = dq.read_panel(table)
+    >>> list(panel), list(panel["3M"])
+    (['CAD10', '3M'], ['close', 'carry'])
+    """
+    reading = read_symbols(source, ReadOptions(columns, dayfirst, encoding, every))
+    warn_of([*reading.doubt_lines(), *reading.failure_lines()])
+    return reading.bars
 
 
 def read_closes(
-    source: Source, columns: Mapping[str, str | int] | None = None, dayfirst: bool | None = None
+    source: Source,
+    columns: Columns = None,
+    dayfirst: bool | None = None,
+    *,
+    encoding: str | None = None,
+    every: str | None = None,
 ) -> pd.DataFrame:
     """Read the closes of every symbol in a price file or a table.
 
     Parameters
     ----------
-    source, columns, dayfirst
-        As for `read_prices`.
+    source, columns, dayfirst, encoding, every
+        As for `read_panel`, but a symbol whose prices cannot be read is an error.
 
     Returns
     -------
@@ -82,53 +131,18 @@ def read_closes(
     >>> dq.read_closes(table).to_dict("list")
     {'A': [10.0], 'B': [50.0]}
     """
-    name = source_name(source)
-    closes, doubts = {}, []
-    with _errors_naming(name):
-        prices = PriceTable(open_table(source), columns, dayfirst)
-        for symbol in prices.priced_symbols():
-            bars = prices.bars(symbol, closes_only=True)
-            closes[symbol or file_label(source)] = bars["close"]
-            doubts += _doubts_of(symbol, bars)
-    frame = pd.concat(closes, axis=1, sort=True)
-    several = audit.span(pd.DatetimeIndex(frame.index), listed(closes, 5))
-    frame.attrs = {
-        "summary": f"Read {name}: {several if len(closes) > 1 else bars.attrs['summary']}"
-    }
-    _warn(name, [*prices.doubts, *doubts])
+    reading = read_symbols(source, ReadOptions(columns, dayfirst, encoding, every))
+    for error in reading.failures.values():
+        if NO_PRICES not in str(error):
+            raise error
+    warn_of([*reading.doubt_lines(), *reading.failure_lines()])
+    closes = {symbol: bars["close"] for symbol, bars in reading.bars.items()}
+    frame: pd.DataFrame = pd.concat(closes, axis=1, sort=True)
+    frame.attrs = {"summary": reading.summary()}
     return frame
 
 
-def read_symbols(
-    source: Source, columns: Mapping[str, str | int] | None = None, dayfirst: bool | None = None
-) -> dict[str, pd.DataFrame | Exception]:
-    """Each symbol's bars, or the error that reading them gave."""
-    prices = PriceTable(open_table(source), columns, dayfirst)
-    held = {symbol: attempt(prices.bars, symbol) for symbol in prices.priced_symbols()}
-    read = {symbol: bars for symbol, bars in held.items() if not isinstance(bars, Exception)}
-    doubts = [doubt for symbol, bars in read.items() for doubt in _doubts_of(symbol, bars)]
-    _warn(source_name(source), [*prices.doubts, *doubts])
-    return held
-
-
-def _doubts_of(symbol: str, bars: pd.DataFrame) -> list[str]:
-    return [f"{symbol}: {doubt}" if symbol else doubt for doubt in audit.doubts(bars)]
-
-
-def file_label(source: Source) -> str:
-    name = source_name(source)
-    stem = re.sub(r"(\.(csv|tsv|txt|parquet|pq|xls[xm]|gz|bz2|xz|zip))+$", "", name, flags=re.I)
-    return "close" if name == UNNAMED else stem
-
-
-@contextmanager
-def _errors_naming(name: str) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise ValueError(f"{name}: {error}") from error.__cause__
-
-
-def _warn(name: str, doubts: Iterable[str]) -> None:
-    for doubt in dict.fromkeys(doubts):
-        warnings.warn(f"{name}: {doubt}", PriceWarning, stacklevel=3)
+def warn_of(lines: Iterable[str]) -> None:
+    """The warnings point at the caller of the function that calls this."""
+    for line in lines:
+        warnings.warn(line, PriceWarning, stacklevel=3)

@@ -1,6 +1,7 @@
 """Which column of a table is which."""
 
-from collections.abc import Collection, Iterable, Mapping
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import permutations
 from typing import TypeAlias
 
@@ -8,10 +9,14 @@ import numpy as np
 import pandas as pd
 
 from dynaq._checks import Bools, Floats
-from dynaq.market.bars import listed, name_key
-from dynaq.market.prices.names import (
+from dynaq.market.bars import listed
+from dynaq.market.column_names import (
+    CLOSE_ROLES,
     LAST_RANK,
+    MOST_FIELDS,
     PRICE_ROLES,
+    are_fields,
+    name_key,
     ranked_role,
     role_of,
     symbols_and_fields,
@@ -23,10 +28,11 @@ from dynaq.market.prices.times import holds_clocks, holds_day_numbers, holds_tim
 Roles: TypeAlias = dict[str, int]  # a role, and the position of its column
 
 VALUE_ROLES = (*PRICE_ROLES, "volume")
-_ROLE_OF_KEY = {name_key(role): role for role in ("time", "clock", "symbol", *VALUE_ROLES)}
+KEY_ROLES = ("time", "clock", "symbol")
+Columns: TypeAlias = Mapping[str, str | int] | None  # a role, and its column's name or position
 
 
-def given_roles(table: RawTable, columns: Mapping[str, str | int] | None) -> Roles:
+def given_roles(table: RawTable, columns: Columns, value_roles: Sequence[str]) -> Roles:
     """The user's `columns=`, as positions."""
     if columns is None:
         return {}
@@ -34,17 +40,18 @@ def given_roles(table: RawTable, columns: Mapping[str, str | int] | None) -> Rol
         raise TypeError(
             f"columns must be like {{'time': 'Date', 'close': 'Last'}}, not {columns!r}"
         )
+    known = {name_key(role): role for role in (*KEY_ROLES, *value_roles)}
     wanted = {name_key(role): column for role, column in columns.items()}
     if "date" in wanted:
         if "time" in wanted:
             wanted["clock"] = wanted["time"]
         wanted["time"] = wanted.pop("date")
-    if unknown := wanted.keys() - _ROLE_OF_KEY.keys():
+    if unknown := wanted.keys() - known.keys():
         raise ValueError(
-            f"columns maps roles ({', '.join(_ROLE_OF_KEY.values())}) to columns, "
+            f"columns maps roles ({', '.join(known.values())}) to columns, "
             f"and {min(unknown)!r} is not a role"
         )
-    roles = {_ROLE_OF_KEY[key]: _position(table, column) for key, column in wanted.items()}
+    roles = {known[key]: _position(table, column) for key, column in wanted.items()}
     if "time" in roles and list(roles.values()).count(roles["time"]) > 1:
         raise ValueError(f"columns gives {table.name(roles['time'])!r} two roles: keep one")
     return roles
@@ -52,8 +59,8 @@ def given_roles(table: RawTable, columns: Mapping[str, str | int] | None) -> Rol
 
 def key_roles(table: RawTable, given: Roles) -> Roles:
     """The columns that say which bar a row is: `time`, and any `clock` and `symbol`."""
-    roles: Roles = {role: given[role] for role in ("time", "clock", "symbol") if role in given}
-    free = [at for at in range(table.cells.shape[1]) if at not in given.values()]
+    roles: Roles = {role: given[role] for role in KEY_ROLES if role in given}
+    free = [at for at in range(len(table.columns)) if at not in given.values()]
     if "time" not in roles:
         roles["time"] = _time_column(table, free)
     free = [at for at in free if at != roles["time"]]
@@ -65,26 +72,29 @@ def key_roles(table: RawTable, given: Roles) -> Roles:
 
 def number_columns(table: RawTable, taken: Iterable[int]) -> list[int]:
     """The columns that hold values: not times, words or row numbers."""
-    free = sorted(set(range(table.cells.shape[1])) - set(taken))
-    found = [at for at in free if _holds_values(table.cells[at], table.name(at))]
+    free = sorted(set(range(len(table.columns))) - set(taken))
+    found = [at for at in free if _holds_values(table.columns[at], table.name(at))]
     if table.names is None:
         return found
     return [at for at in found if not _is_row_number(table, at)]
 
 
 def series_roles(
-    table: RawTable, given: Roles, numbers: list[int], times: pd.DatetimeIndex
+    table: RawTable, given: Roles, numbers: list[int], times: pd.DatetimeIndex, long: bool
 ) -> dict[str, Roles]:
-    """The roles of each symbol that has columns of its own. A lone series has the symbol ""."""
+    """The roles of each symbol that has columns of its own. A lone series has the symbol "".
+
+    A `long` table names its symbols in a column, so its other columns are not symbols.
+    """
     chosen = {role: at for role, at in given.items() if role in VALUE_ROLES}
     names = {at: table.name(at) for at in numbers}
-    settled = bool(chosen.keys() & {"close", "adj_close"})
+    settled = bool(chosen.keys() & CLOSE_ROLES)
     if table.symbols and not settled:
         return _by_symbol(table, {at: (table.symbols[at], name) for at, name in names.items()})
     roles = {} if table.symbols else _named_roles(table, names, chosen.keys())
     if settled:
         return {"": _overridden(table, roles, chosen)}
-    if roles.keys() & {"close", "adj_close"} and not _tickers_only(names.values(), roles):
+    if roles.keys() & CLOSE_ROLES and (long or are_fields(names.values())):
         return {"": roles | chosen}
     for at, name in enumerate(table.names or []):
         if role_of(name) == "close" and len(name) > 3:
@@ -95,38 +105,67 @@ def series_roles(
         return {"": _positional_roles(table, numbers, times) | chosen}
     if parts := symbols_and_fields(names):
         return _by_symbol(table, parts)
-    if len(numbers) < 2 or len(set(names.values())) < len(names):
+    if long or len(numbers) < 2 or len(set(names.values())) < len(names):
         raise unclear(table, "close")
     return {name: {"close": at} for at, name in names.items()}
 
 
 def is_one_instrument(table: RawTable, columns: list[int]) -> bool:
-    """Whether columns taken for symbols look more like a high and a low under other names."""
-    if {"high", "vol", "volume"} & {name_key(table.name(at)) for at in columns}:
+    """Whether columns taken for symbols look more like one symbol's prices under other names."""
+    keys = {name_key(table.name(at)) for at in columns}
+    if "volume" in keys or keys >= {"bid", "ask"}:
         return True
-    if not 4 <= len(columns) <= 12:
+    if len(columns) > MOST_FIELDS:
         return False
-    for upper, lower in permutations(_head_values(table, columns), 2):
-        if not (upper < lower).any() and (upper == lower).sum() > 1 and (upper > lower).any():
-            return True
-    return False
+    values = _head_values(table, columns)
+    if keys & {"high", "vol"} or any(map(_is_volume_like, values)):
+        return True
+    pairs = list(permutations(values, 2)) if len(columns) >= 4 else []
+    return any(_is_high_and_low(*pair) or _is_open_and_close(*pair, values) for pair in pairs)
+
+
+def _is_volume_like(values: Floats) -> bool:
+    """Large whole numbers that change by a sixth on a usual day."""
+    known = values[values > 0]
+    large = len(known) >= 10 and np.median(known) > 100 and not (known % 1).any()
+    return bool(large and _typical(np.diff(np.log(known))) > 0.15)
+
+
+def _is_high_and_low(high: Floats, low: Floats) -> bool:
+    return bool(not (high < low).any() and (high == low).sum() > 1 and (high > low).any())
+
+
+def _is_open_and_close(open_: Floats, close: Floats, columns: list[Floats]) -> bool:
+    """An open lies nearer the last close than the last open, and a high lies above both."""
+    crossing = min((open_ > close).sum(), (open_ < close).sum()) >= 4
+    capped = any(not ((high < open_) | (high < close)).any() for high in columns)
+    return crossing and capped and _typical(open_[1:] - close[:-1]) < 0.7 * _typical(np.diff(open_))
 
 
 def unclear(table: RawTable, role: str) -> ValueError:
     """The error that lists the columns and shows how to name them."""
-    positions = [at for at, column in table.cells.items() if len(sample(column))]
+    filled = [at for at, column in enumerate(table.columns) if len(sample(column))]
     if table.names is None:
-        firsts = [f"{at}: {cell_text(sample(table.cells[at]).iloc[0])}" for at in positions]
+        firsts = [f"{at}: {cell_text(sample(table.columns[at]).iloc[0])}" for at in filled]
         found = f"there is no header, and the columns start with {listed(firsts)}"
-        example = "columns={'time': 0, 'close': 4} (--columns time=0,close=4), counting from 0"
     else:
-        found = f"the columns are {listed(table.name(int(str(at))) for at in positions)}"
-        example = "columns={'time': NAME, 'close': NAME} (--columns time=NAME,close=NAME)"
-    return ValueError(f"cannot tell which column is the {role}; {found}: pass {example}")
+        found = f"the columns are {listed(map(table.name, filled))}"
+    return ValueError(f"cannot tell which column is the {role}; {found}: {naming_hint(table)}")
+
+
+def naming_hint(table: RawTable) -> str:
+    """It covers every price, since one that is not named would be kept as a mere feature."""
+    time, other = ("0", "N") if table.names is None else ("NAME", "NAME")
+    roles = ["close", "open", "high", "low", "volume"][: 5 if len(table.columns) > 2 else 1]
+    pairs = {"time": time} | dict.fromkeys(roles, other)
+    python = ", ".join(f"{role!r}: {column}" for role, column in pairs.items())
+    option = ",".join(f"{role}={column}" for role, column in pairs.items())
+    counting = ", counting from 0" if table.names is None else ""
+    return f"name those that it has with columns={{{python}}} (--columns {option}){counting}"
 
 
 def _position(table: RawTable, column: str | int) -> int:
-    names = [table.name(at) for at in range(table.cells.shape[1])]
+    names = [table.name(at) for at in range(len(table.columns))]
     if isinstance(column, str):
         for form in (str, name_key):
             matches = [at for at, name in enumerate(names) if form(name) == form(column)]
@@ -142,28 +181,28 @@ def _position(table: RawTable, column: str | int) -> int:
 def _time_column(table: RawTable, free: list[int]) -> int:
     ranks = {at: ranked_role(table.name(at)) for at in free}
     named = [at for at in free if ranks[at][0] == "time"]
-    dated = [at for at in named if holds_times(table.cells[at])]
+    dated = [at for at in named if holds_times(table.columns[at])]
     if dated:
         # The finest one, so that a date does not win over the timestamp beside it.
         best = [at for at in dated if ranks[at][1] < LAST_RANK] or dated
-        return max(best, key=lambda at: table.cells[at].iloc[:2_000].nunique() if best[1:] else 0)
+        return max(best, key=lambda at: table.columns[at].iloc[:2_000].nunique() if best[1:] else 0)
     for at in free:
-        column = table.cells[at]
+        column = table.columns[at]
         may_be_a_count = column.dtype.kind in "iuf" and (
             named or at > 1 or role_of(table.name(at)) in VALUE_ROLES
         )
         if not may_be_a_count and holds_times(column):
             return at
-    if free and table.name(free[0]) == "column_0" and holds_day_numbers(table.cells[0]):
+    if free and table.name(free[0]) == "column_0" and holds_day_numbers(table.columns[0]):
         return 0
-    if named := [at for at in named if not holds_clocks(table.cells[at])]:
+    if named := [at for at in named if not holds_clocks(table.columns[at])]:
         return named[0]
     raise unclear(table, "time")
 
 
 def _clock_column(table: RawTable, free: list[int]) -> int | None:
     for at in free:
-        column = table.cells[at]
+        column = table.columns[at]
         if name_key(table.name(at)) in ("time", "hour", "minute"):
             if len(sample(column)) and not holds_times(column):
                 return at
@@ -174,14 +213,15 @@ def _clock_column(table: RawTable, free: list[int]) -> int | None:
 
 def _symbol_column(table: RawTable, free: list[int]) -> int | None:
     ranks = {at: ranked_role(table.name(at)) for at in free}
-    named = [at for at in free if ranks[at][0] == "symbol" and not _is_price_like(table.cells[at])]
+    named = [at for at in free if ranks[at][0] == "symbol" and _holds_labels(table.columns[at])]
     return min(named, key=ranks.__getitem__, default=None)
 
 
-def _is_price_like(column: Column) -> bool:
-    """A column called "stock" or "asset" may hold prices. Codes have no fractions."""
-    cells = [cell_text(cell) for cell in sample(column)]
-    return not cells or any(is_number(cell) and not cell.isdigit() for cell in cells)
+def _holds_labels(column: Column) -> bool:
+    """A column called "stock" may hold prices. Codes such as 3M or 7203.T have no fractions."""
+    cells = [text for text in map(cell_text, sample(column)) if text not in MISSING - {"NA"}]
+    fractions = any(re.search(r"\d[.,]\d", cell) for cell in cells)
+    return bool(cells) and not (fractions and all(map(is_number, set(cells) - {"NA"})))
 
 
 def _holds_values(column: Column, name: str) -> bool:
@@ -189,16 +229,15 @@ def _holds_values(column: Column, name: str) -> bool:
     is_time = role == "time" and (len(name) > 2 or holds_times(column))  # T is a ticker too
     if is_time or column.dtype.kind in "bMm":
         return False
-    cells = sample(column, 30)
     if column.dtype.kind in "iuf":
-        return len(cells) > 0
-    texts = [text for text in map(cell_text, cells) if text not in MISSING]
+        return not pd.isna(column.array).all()
+    texts = [text for text in map(cell_text, sample(column, 30)) if text not in MISSING]
     # A close that is all words must be reported, and not passed over for another column.
     return bool(texts) and (role in VALUE_ROLES or 2 * sum(map(is_number, texts)) > len(texts))
 
 
 def _is_row_number(table: RawTable, at: int) -> bool:
-    column = table.cells[at]
+    column = table.columns[at]
     unnamed = table.name(at).startswith(("column_", "Unnamed: ", "index"))
     return unnamed and at == 0 and all(cell_text(cell).isdigit() for cell in sample(column))
 
@@ -215,18 +254,11 @@ def _named_roles(table: RawTable, names: Mapping[int, str], skip: Iterable[str] 
         if role == "volume":  # MetaTrader leaves the real volume at zero beside the tick volume
             claimed.sort(key=lambda claim: not (_head_values(table, [claim[1]])[0] > 0).any())
         elif claimed[1:] and claimed[0][0] == claimed[1][0]:
-            if role in ("close", "adj_close"):
+            if role in CLOSE_ROLES:
                 raise unclear(table, "close")
             continue
         roles[role] = claimed[0][1]
     return roles
-
-
-def _tickers_only(names: Collection[str], roles: Roles) -> bool:
-    """C, H, L, O and V are tickers too. As fields they come together, and with few others."""
-    if any(len(name) > 3 for name in names if role_of(name) in ("close", "adj_close")):
-        return False
-    return len(names) > 12 or not roles.keys() >= {"high", "low"}
 
 
 def _overridden(table: RawTable, roles: Roles, chosen: Roles) -> Roles:
@@ -257,7 +289,7 @@ def _by_symbol(table: RawTable, parts: Mapping[int, tuple[str, str]]) -> dict[st
     for at, (symbol, name) in parts.items():
         names.setdefault(symbol, {})[at] = name
     found = {symbol: _named_roles(table, own) for symbol, own in names.items()}
-    series = {name: roles for name, roles in found.items() if roles.keys() & {"close", "adj_close"}}
+    series = {name: roles for name, roles in found.items() if roles.keys() & CLOSE_ROLES}
     if not series:
         raise unclear(table, "close")
     return series
@@ -288,4 +320,4 @@ def _typical(changes: Floats) -> float:
 
 
 def _head_values(table: RawTable, columns: list[int]) -> list[Floats]:
-    return [read_numbers(table.cells[at].iloc[:2_000], table.decimal or ".")[0] for at in columns]
+    return [read_numbers(table.columns[at].iloc[:2_000], table.decimal or ".")[0] for at in columns]

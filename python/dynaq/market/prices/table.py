@@ -1,12 +1,14 @@
 """A table of cells as its source gave them, before their meaning is known."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 Column: TypeAlias = "pd.Series[Any]"
+Doubts: TypeAlias = dict[str, str]  # for each kind of thing that looks wrong, a line about it
 
 
 class PriceWarning(UserWarning):
@@ -26,6 +28,11 @@ class RawTable:
     first_line: int | None = None  # the line of row 0, where the source has lines
     decimal: str | None = None  # the decimal mark, where the numbers show it
     delimiter: str | None = None
+    encoding: str | None = None  # where it was inferred, and is not UTF-8
+
+    @cached_property
+    def columns(self) -> list[Column]:
+        return [column for _, column in self.cells.items()]
 
     def name(self, column: int) -> str:
         return (self.names and self.names[column]) or f"column_{column}"
@@ -33,16 +40,15 @@ class RawTable:
     def place(self, row: int) -> str:
         if self.first_line is None:
             return f"row {row}"
-        texts = (column.iloc[:row] for _, column in self.cells.items() if column.dtype.kind == "O")
+        texts = (column.iloc[:row] for column in self.columns if column.dtype.kind == "O")
         breaks = sum(int(text.str.count("\n").sum()) for text in texts) if self.delimiter else 0
         return f"line {self.first_line + row + breaks}"  # a quoted cell may span lines
 
     def quote(self, row: int, column: int) -> str:
         """Where a cell is and what it holds, for a message."""
-        cell = self.cells[column].iloc[row]
-        shown = "nothing" if pd.isna(cell) else repr(cell_text(cell)[:40])
-        hint = " (save the file as UTF-8)" if "\N{REPLACEMENT CHARACTER}" in shown else ""
-        return f"{self.place(row)} has {shown} in {self.name(column)!r}{hint}"
+        cell = self.columns[column].iloc[row]
+        shown: str = "nothing" if pd.isna(cell) else repr(cell_text(cell)[:40])
+        return f"{self.place(row)} has {shown} in {self.name(column)!r}"
 
 
 def cell_text(cell: object) -> str:
@@ -52,8 +58,8 @@ def cell_text(cell: object) -> str:
 def spread(column: Column, count: int) -> Column:
     """At most `count` cells from all over a column, without its blanks."""
     if len(column) > count:
-        column = column.iloc[np.linspace(0, len(column) - 1, count).astype(np.int64)]
-    return column.dropna()
+        column = column.take(np.linspace(0, len(column) - 1, count).astype(np.int64))
+    return column.dropna() if column.hasnans else column
 
 
 def sample(column: Column, count: int = 60) -> Column:

@@ -1,6 +1,5 @@
 """Columns of times: written out, split into date and clock, or counted from an epoch."""
 
-from datetime import timedelta, timezone, tzinfo
 from typing import Any
 
 import numpy as np
@@ -10,27 +9,16 @@ from numpy.typing import NDArray
 from dynaq.market.prices.formats import is_clock, time_format, utc_offset
 from dynaq.market.prices.numbers import read_numbers
 from dynaq.market.prices.table import Column, cell_text, sample, spread
+from dynaq.market.prices.zones import in_written_zone
 
 NOT_TIMES = ["now", "today"]  # pandas would read them as the present moment
 _SEPT = r"Sept\b"  # as British spreadsheets write it
 _MOST_FORMATS = 8  # in one column
+_FEWEST_TELLING_DATES = 5
 _EPOCH_UNITS = np.array([1e11, 1e14, 1e17])  # where ms, us and ns take over from seconds
 _MICROS_A_YEAR = 365 * 86_400e6
 _DAY_NUMBERS = (10_000, 80_000)
 _SPREADSHEET_DAY_OF_1970 = 25_569
-# Offsets that change with the season are matched to one of these, to keep the local clock.
-_SEASONAL_ZONES = (
-    "America/New_York",
-    "America/Chicago",
-    "America/Los_Angeles",
-    "America/Sao_Paulo",
-    "Europe/London",
-    "Europe/Berlin",
-    "Europe/Helsinki",
-    "Asia/Jerusalem",
-    "Australia/Sydney",
-    "Pacific/Auckland",
-)
 
 
 def read_times(column: Column, dayfirst: bool | None) -> pd.DatetimeIndex:
@@ -38,14 +26,18 @@ def read_times(column: Column, dayfirst: bool | None) -> pd.DatetimeIndex:
     if column.dtype.kind == "M":
         return pd.DatetimeIndex(column, copy=False)
     if column.dtype.kind in "iuf" or _is_counted(sample(column)):
-        if any(str(cell).startswith("0") and len(str(cell)) == 6 for cell in sample(column)):
-            return _from_counts(np.full(len(column), np.nan), 1)  # 040115 is no day number
-        return _from_numbers(read_numbers(column, ".")[0])
+        values = read_numbers(column, ".")[0]
+        if (
+            any(is_six_digits(cell_text(cell)) for cell in sample(column))
+            and np.nanmax(values) < 1e6
+        ):
+            return _from_six_digits(values, dayfirst)
+        return _from_numbers(values)
     text = column if pd.api.types.infer_dtype(column) == "string" else column.map(str, "ignore")
     if (wordy := text.isin(NOT_TIMES)).any():
         text = text.mask(wordy)
     times = _from_text(text, _is_dayfirst(text) if dayfirst is None else dayfirst)
-    return _in_written_zone(times, text)
+    return in_written_zone(times, text)
 
 
 def read_clocks(column: Column) -> pd.TimedeltaIndex:
@@ -67,6 +59,10 @@ def looks_like_time(text: str) -> bool:
     whole = text.partition(".")[0]
     epoch = whole.isdigit() and len(whole) in (10, 13, 16, 19) and whole[0] in "12"
     return epoch or time_format(text) is not None
+
+
+def is_six_digits(text: str) -> bool:
+    return len(text) == 6 and text.isdigit()
 
 
 def holds_times(column: Column) -> bool:
@@ -107,16 +103,51 @@ def _from_numbers(values: NDArray[np.float64]) -> pd.DatetimeIndex:
     known = sample(pd.Series(values, copy=False), 200).to_numpy()
     typical = float(np.median(np.abs(known))) if len(known) else 0.0
     width = len(str(int(typical)))
-    if width in (4, 6, 8, 10, 12, 14) and 18 <= typical // 10 ** (width - 2) <= 20:
+    if width in (4, 8, 10, 12, 14) and 18 <= typical // 10 ** (width - 2) <= 20:
         form = "%Y%m%d%H%M%S"[: width - 2]
         if width <= 8 or _from_digits(known, form, width).notna().all():
             return _from_digits(values, form, width)
     if _DAY_NUMBERS[0] < typical < _DAY_NUMBERS[1]:
         return _from_counts(np.round((values - _SPREADSHEET_DAY_OF_1970) * 86_400), 1e6)
-    if typical < 1e8:  # row numbers, or dates such as 240102 that have several readings
+    if typical < 1e8:  # row numbers
         return _from_counts(np.full(len(values), np.nan), 1e6)
     large = float(np.quantile(np.abs(known), 0.75, method="lower"))
     return _from_epochs(values, large).tz_localize("UTC")
+
+
+def _from_six_digits(values: NDArray[np.float64], dayfirst: bool | None) -> pd.DatetimeIndex:
+    """201001 may be a month, or a day in one of three orders. All NaT unless one stands out.
+
+    A wrong reading makes some dates impossible, jumbles their order or spreads them over years.
+    """
+    codes, distinct = pd.factorize(values)
+    texts = [text.zfill(6) for text in map(cell_text, distinct.tolist())]
+    months = pd.to_datetime(texts, format="%Y%m", errors="coerce")
+    months = pd.DatetimeIndex(months.where((months.year >= 1800) & (months.year < 2100)))
+    steps = np.diff((12 * months.year + months.month).sort_values())
+    regular = not months.hasnans and all(steps == steps[:1]) and all(steps <= 3)
+    forms = {None: ["%y%m%d", "%d%m%y", "%m%d%y"], True: ["%d%m%y"], False: ["%y%m%d", "%m%d%y"]}
+    days = [pd.to_datetime(texts, format=form, errors="coerce") for form in forms[dayfirst]]
+    readings = [months] if regular and dayfirst is None else [months, *map(_in_the_past, days)]
+    most = max(len(times.dropna()) for times in readings)
+    readings = [times for times in readings if len(times.dropna()) == most]
+    if readings[1:] and most >= _FEWEST_TELLING_DATES:
+        readings = [times for times in readings if _in_order(times.dropna())] or readings
+        shortest = min(times.max() - times.min() for times in readings)
+        readings = [times for times in readings if times.max() - times.min() < 3 * shortest]
+    if not all(times.equals(readings[0]) for times in readings):
+        codes[:] = -1
+    return pd.DatetimeIndex([*readings[0], pd.NaT]).as_unit("us")[codes]  # a blank's code is -1
+
+
+def _in_order(times: pd.DatetimeIndex) -> bool:
+    return times.is_monotonic_increasing or times.is_monotonic_decreasing
+
+
+def _in_the_past(times: pd.DatetimeIndex) -> pd.DatetimeIndex:
+    """strptime takes two-digit years up to 68 for future ones."""
+    future = times > pd.Timestamp.now(times.tz) + pd.DateOffset(years=10)
+    return times.where(~future, times - pd.DateOffset(years=100))
 
 
 def _from_digits(values: NDArray[np.float64], form: str, width: int) -> pd.DatetimeIndex:
@@ -159,9 +190,8 @@ def _from_text(text: Column, dayfirst: bool) -> pd.DatetimeIndex:
         if form is None:
             break
         parsed = pd.DatetimeIndex(pd.to_datetime(text, format=form, utc=True, errors="coerce"))
-        if "%y" in form:  # strptime takes the years to 68 for future ones
-            future = parsed > pd.Timestamp.now("UTC") + pd.DateOffset(years=10)
-            parsed = parsed.where(~future, parsed - pd.DateOffset(years=100))
+        if "%y" in form:
+            parsed = _in_the_past(parsed)
         times[rows] = parsed.tz_localize(None).to_numpy()
         unread = np.flatnonzero(parsed.isna())
         rows = unread if isinstance(rows, slice) else rows[unread]
@@ -210,23 +240,3 @@ def _refuse_year_first(times: pd.DatetimeIndex, example: str) -> None:
             f"dates such as {example!r} may start with the year: write years with four digits, "
             "or if they end with it pass dayfirst=True or False (--dayfirst or --monthfirst)"
         )
-
-
-def _in_written_zone(times: pd.DatetimeIndex, text: Column) -> pd.DatetimeIndex:
-    """Keep the clock as it was written, so that a daily bar keeps its date."""
-    if all(utc_offset(cell.strip()) is None for cell in sample(text)):
-        return times.tz_localize(None)
-    some = spread(text.reset_index(drop=True), 20_000)
-    some = some[times[some.index].notna()]
-    offsets = pd.to_timedelta([utc_offset(cell.strip()) or 0 for cell in some], unit="min")
-    instants = times[some.index]
-    written = instants.tz_localize(None) + offsets
-    zones: list[str | tzinfo] = [
-        timezone(timedelta(seconds=s)) for s in offsets[:1].total_seconds()
-    ]
-    for zone in (*zones, *_SEASONAL_ZONES):
-        if (instants.tz_convert(zone).tz_localize(None) == written).all():
-            return times.tz_convert(zone)
-    if (written == written.normalize()).all():  # daily bars: each midnight falls back on its date
-        return (times.tz_localize(None) + offsets.max() + pd.Timedelta(hours=2)).normalize()
-    return times

@@ -1,11 +1,12 @@
 """What a column's name says about its role."""
 
 import re
+import unicodedata
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
+from functools import lru_cache
 
-from dynaq.market.bars import ADJUSTED_CLOSE_KEYS, name_key
-
+ADJUSTED_CLOSE_KEYS = ("adjclose", "adjustedclose", "closeadj", "closeadjusted")
 # The spellings of each role, the best first.
 _SPELLINGS = {
     "time": "date time datetime timestamp unix opentime timeopen starttime windowstart"
@@ -22,6 +23,8 @@ _ROLES = {
     key: (role, rank) for role, keys in _SPELLINGS.items() for rank, key in enumerate(keys.split())
 }
 LAST_RANK = 99
+MOST_FIELDS = 12  # a table with more columns than this is seldom about one symbol
+CLOSE_ROLES = frozenset({"close", "adj_close"})
 PRICE_ROLES = ("open", "high", "low", "close", "adj_close")
 
 _DECORATION = re.compile(r"^\d+[a-z]?\. |(?<=\S)\s*[(\[].*[)\]]\s*$")  # "4. close", "Close (USD)"
@@ -35,6 +38,12 @@ _SYMBOL_AND_FIELD = (
 )
 
 
+def name_key(name: Hashable) -> str:
+    """A column's name without its letter case, accents, spaces and punctuation."""
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", str(name).casefold())))
+
+
+@lru_cache(maxsize=2**15)
 def ranked_role(name: str) -> tuple[str | None, int]:
     """The role that a name claims, and its rank among the spellings of that role."""
     if _DERIVED.search(name):
@@ -55,6 +64,25 @@ def ranked_role(name: str) -> tuple[str | None, int]:
 
 def role_of(name: str) -> str | None:
     return ranked_role(name)[0]
+
+
+def are_fields(names: Collection[str]) -> bool:
+    """Whether names are those of one symbol's prices, rather than tickers.
+
+    C, H, L, O, V, HIGH, LOW and OPEN are tickers too. As fields they come together, and with few
+    others.
+    """
+    if any(len(name) > 3 and role_of(name) in CLOSE_ROLES for name in names):
+        return True
+    roles = set(map(role_of, names)) & {*PRICE_ROLES, "volume"}
+    complete = bool(roles & CLOSE_ROLES) or len(roles) >= len(names) - 1
+    return roles >= {"high", "low"} and complete and len(names) <= MOST_FIELDS
+
+
+def fields_come_second(first: Iterable[Hashable], second: Iterable[Hashable]) -> bool:
+    """Two-level columns name a field and a ticker, in either order."""
+    upper, lower = ({str(name) for name in level} for level in (first, second))
+    return are_fields(lower) and "close" not in map(name_key, upper)
 
 
 def symbols_and_fields(names: Mapping[int, str]) -> dict[int, tuple[str, str]]:
