@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from dynaq._checks import require_extra, whole_number
-from dynaq.market.bins import quantile_edges
 from dynaq.market.costs import DEFAULT_COSTS, Costs
 from dynaq.market.ledger import Ledger
 from dynaq.trading import textbook
+from dynaq.trading.policy import quantile_grid
 from dynaq.trading.settings import MAX_BINS
 from dynaq.trading.strategy import Strategy
 
@@ -29,8 +29,23 @@ class TradingEnv(gymnasium.Env[Observation, Any]):
     `positions`. The reward is the next bar's change in equity: a return under fraction sizing,
     and money under unit sizing. The last bar truncates, and ruin terminates.
 
-    Bin edges are quantiles of `train`, or else of `bars` themselves: to test an agent, give its
-    training bars as `train`.
+    Parameters
+    ----------
+    bars : DataFrame or Series
+        The prices of an episode.
+    features, positions, costs, fill, sizing, cash
+        As for `Strategy(learner="q")`.
+    bins : int
+        Bins for each feature.
+    train : DataFrame or Series, optional
+        The bars whose quantiles are the bin edges; by default `bars` themselves. To test an agent,
+        give its training bars.
+
+    Examples
+    --------
+    >>> env = dq.TradingEnv(dq.simulate.mean_reverting(500), features=["rsi(14)"], bins=5)
+    >>> env.observation_space
+    Tuple(Discrete(5), Discrete(3))
     """
 
     def __init__(
@@ -46,41 +61,42 @@ class TradingEnv(gymnasium.Env[Observation, Any]):
         train: "pd.DataFrame | pd.Series[Any] | None" = None,
     ) -> None:
         strategy = Strategy(features, positions, costs, fill, sizing, cash, learner="q")
-        history = strategy.history(bars)
-        samples, _ = (history if train is None else strategy.history(train)).examples
-        edges = tuple(quantile_edges(c, whole_number("bins", bins, 2, MAX_BINS)) for c in samples)
-        self._grid = replace(strategy.bare_grid(), edges=edges)
-        # A bar with an unknown feature shows the last known state.
-        states = (
-            pd.Series(self._grid.states(history.columns)).where(lambda s: s >= 0).ffill().dropna()
-        )
+        seen = strategy.observe(bars)
+        samples, _ = (seen if train is None else strategy.observe(train)).examples
+        n_bins = [whole_number("bins", bins, 2, MAX_BINS)] * len(samples)
+        names, self._levels = [feature.name for feature in strategy.features], strategy.levels
+        grid = quantile_grid(names, samples, n_bins, len(self._levels))
+        known = pd.Series(grid.states([column[:, 0] for column in seen.columns]))
+        states = known.where(known >= 0).ffill().dropna()  # an unknown state shows the last known
         if len(states) < 2:
             raise ValueError("too few bars: an episode needs two on which every feature is known")
-        self._history = history[-len(states) :]
-        self._bins = np.column_stack(np.unravel_index(states.astype(int), self._grid.shape))
+        self._seen = seen[-len(states) :]
+        self._bins = np.column_stack(np.unravel_index(states.astype(int), grid.shape))
         self._positions = strategy.positions
         self.action_space = Discrete(len(self._positions))
-        axes: list[Any] = [Discrete(n) for n in (*self._grid.shape, len(self._grid.levels))]
+        axes: list[Any] = [Discrete(n) for n in (*grid.shape, len(self._levels))]
         self.observation_space = Tuple(axes)
         self._bar: int | None = None
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, dict[str, Any]]:
+        """Begin flat. Return the first observation, and a dict of its `time` and `equity`."""
         super().reset(seed=seed)
-        history = self._history
+        seen = self._seen
         # A fill at the deciding close opens the next bar, so that a reward follows its action.
-        fills = history.fills if history.terms.lag else np.insert(history.closes[:-1], 0, np.nan)
-        self._targets = np.zeros((len(history), 1))
-        terms = replace(history.terms, fill="next")
-        self._ledger = Ledger(
-            history.times, history.panel.closes, fills[:, None], self._targets, terms
+        fills = (
+            seen.panel.fills if seen.terms.lag else np.insert(seen.panel.closes[:-1], 0, np.nan, 0)
         )
+        self._targets = np.zeros((len(seen), 1))
+        terms = replace(seen.terms, fill="next")
+        self._ledger = Ledger(replace(seen.panel, fills=fills), self._targets, terms)
         self._ledger.run(1)
         self._bar = 0
         return self._view(0, 0.0)
 
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
+        """Take `positions[action]`. Return (observation, reward, terminated, truncated, info)."""
         if self._bar is None:
             raise ValueError("no episode is open: call reset() before step")
         if not self.action_space.contains(action):
@@ -89,12 +105,12 @@ class TradingEnv(gymnasium.Env[Observation, Any]):
         self._targets[bar - 1] = target
         self._ledger.run(bar + 1)
         before, after = self._ledger.equity[bar - 1 : bar + 1].tolist()
-        reward = after / before - 1 if self._history.terms.fractional else after - before
-        ended, last = self._ledger.last_bar is not None, bar == len(self._history) - 1
+        reward = after / before - 1 if self._seen.terms.fractional else after - before
+        ended, last = self._ledger.last_bar is not None, bar == len(self._seen) - 1
         self._bar = None if ended or last else bar
         observation, info = self._view(bar, target)
         return observation, reward, ended, last and not ended, info
 
     def _view(self, bar: int, held: float) -> tuple[Observation, dict[str, Any]]:
-        info = {"time": self._history.times[bar], "equity": float(self._ledger.equity[bar])}
-        return (*self._bins[bar].tolist(), self._grid.index(held)), info
+        info = {"time": self._seen.panel.times[bar], "equity": float(self._ledger.equity[bar])}
+        return (*self._bins[bar].tolist(), int(self._levels.searchsorted(held))), info
