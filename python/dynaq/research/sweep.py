@@ -109,20 +109,25 @@ def sweep(
 
 def read_markets(prices: Any, options: ReadOptions) -> dict[Any, Any]:
     """What each row is tested on, by name, or the error that reading it gave."""
-    if isinstance(prices, Mapping):
-        files = {name: file for name, file in prices.items() if isinstance(file, str | PathLike)}
-        if not files:
-            return dict(prices)
-    elif hasattr(prices, "shape"):
+    if hasattr(prices, "shape"):
         return split_symbols(prices) or {"prices": prices}
-    reading = read_symbols(
-        files if isinstance(prices, Mapping) else prices, options, one_market=False
-    )
+    if not isinstance(prices, Mapping):
+        return _read_files(prices, options)
+    files = {name: file for name, file in prices.items() if isinstance(file, str | PathLike)}
+    read = _read_files(files, options) if files or not prices else {}
+    markets = {
+        name: read.pop(name) if name in files else market
+        for name, market in prices.items()
+        if name in read or name not in files
+    }
+    # What is left came from files of several symbols.
+    return markets | {f"{name} (file)" if name in markets else name: read[name] for name in read}
+
+
+def _read_files(files: Any, options: ReadOptions) -> dict[Any, Any]:
+    reading = read_symbols(files, options, one_market=False)
     warn_of(reading.doubt_lines())
-    read = {name: reading.bars.get(name, outcome) for name, outcome in reading.outcomes.items()}
-    return read | (
-        {n: b for n, b in prices.items() if n not in files} if isinstance(prices, Mapping) else {}
-    )
+    return reading.outcomes | reading.bars
 
 
 def judge_among(n_trials: int, figures: Mapping[str, Any]) -> dict[str, Any]:

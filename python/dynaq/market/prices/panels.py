@@ -133,14 +133,19 @@ def read_symbols(sources: Any, options: ReadOptions, one_market: bool = True) ->
     by_symbol = defaultdict(list)
     for one in found:
         by_symbol[one.symbol].append(one)
-    for symbol, parts in by_symbol.items():
-        if whole := (_joined(parts) if parts[1:] and one_market else None):
-            parts = [parts[0]._replace(outcome=whole)]
-        elif parts[1:] and one_market:
-            reading.doubts[str(symbol)] = {"twice": "several files hold it, and each is kept apart"}
-        for number, part in enumerate(parts, 1):
-            origin = part.source if isinstance(part.source, os.PathLike) else number
-            reading.outcomes[f"{symbol} ({origin})" if parts[1:] else symbol] = part.outcome
+    for number, (symbol, source, outcome, _) in enumerate(found, 1):
+        parts = by_symbol[symbol]
+        if symbol in reading.outcomes:  # it is joined already
+            continue
+        if len(parts) == 1:
+            reading.outcomes[symbol] = outcome
+        elif one_market and symbol not in reading.doubts and (whole := _joined(parts)):
+            reading.outcomes[symbol] = whole
+        else:
+            origin = source if isinstance(source, os.PathLike) else number
+            reading.outcomes[f"{symbol} ({origin})"] = outcome
+            if one_market:
+                reading.doubts[symbol] = {"twice": "several files hold it, and each is kept apart"}
     if one_market and not reading.bars:
         raise next(iter(reading.failures.values()))
     return reading
