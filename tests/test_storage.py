@@ -37,6 +37,11 @@ def use(loaded):
         loaded.plan(50)
 
 
+def within(new, old):
+    """The settings that an older file has too."""
+    return {key: within(new[key], old[key]) for key in old} if isinstance(old, dict) else new
+
+
 def test_a_strategy_moves_between_backends_whole(tmp_path):
     options = {"costs": dq.Costs(3, 1, 1e-4, 0.01), "positions": (-2, 2), "seed": 7, "cash": 5e4}
     with using("compiled"):
@@ -67,7 +72,7 @@ def test_a_version_1_strategy_opens():
 def test_every_stored_file_opens_and_is_written_back_whole(path, tmp_path):
     copy.deepcopy(dq.load(path)).save(tmp_path / "again.dynaq")
     (kind, before), (same_kind, after) = map(storage.read, (path, tmp_path / "again.dynaq"))
-    assert (kind, before.settings) == (same_kind, after.settings)
+    assert (kind, before.settings) == (same_kind, within(after.settings, before.settings))
     np.testing.assert_equal(before.arrays, {name: after.arrays[name] for name in before.arrays})
 
 

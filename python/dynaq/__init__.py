@@ -16,8 +16,10 @@ if TYPE_CHECKING:
     from dynaq.market.costs import Costs as Costs
     from dynaq.market.prices import PriceWarning as PriceWarning
     from dynaq.market.prices import read_closes as read_closes
+    from dynaq.market.prices import read_panel as read_panel
     from dynaq.market.prices import read_prices as read_prices
     from dynaq.market.sample import sample_prices as sample_prices
+    from dynaq.market.sizing import Risk as Risk
     from dynaq.research.backtest import backtest as backtest
     from dynaq.research.compare import compare as compare
     from dynaq.research.result import Result as Result
@@ -34,6 +36,7 @@ if TYPE_CHECKING:
     from dynaq.tasks.execution import Execution as Execution
     from dynaq.tasks.mean_reversion import MeanReversion as MeanReversion
     from dynaq.trading.env import TradingEnv as TradingEnv
+    from dynaq.trading.pair import Pair as Pair
     from dynaq.trading.strategy import Strategy as Strategy
 
 __version__ = "0.1.0"
@@ -47,15 +50,17 @@ _HOMES = {
     "research.backtest": ["backtest"],
     "market.costs": ["Costs"],
     "market.features": ["features"],
-    "market.prices": ["PriceWarning", "read_closes", "read_prices"],
+    "market.prices": ["PriceWarning", "read_closes", "read_panel", "read_prices"],
     "research.result": ["Result"],
     "market.sample": ["sample_prices"],
+    "market.sizing": ["Risk"],
     "market.simulate": ["simulate"],
     "rl.learner": ["QLearner"],
     "rl.mdp": ["MDP"],
     "rl.schedules": ["Geometric", "Harmonic"],
     "rl.solvers": ["evaluate", "solve"],
     "trading.env": ["TradingEnv"],
+    "trading.pair": ["Pair"],
     "trading.strategy": ["Strategy"],
     "research.sweep": ["sweep"],
     "serving.trader": ["Trader"],

@@ -9,10 +9,11 @@ if TYPE_CHECKING:
     from dynaq import _bellman as bellman
     from dynaq import _control as control
     from dynaq import _ledger as ledger
+    from dynaq import _panel as panel
     from dynaq import _qcore as qcore
     from dynaq import _runtime as runtime
 
-__all__ = ["bellman", "control", "ledger", "qcore", "runtime"]
+__all__ = ["bellman", "control", "ledger", "panel", "qcore", "runtime"]
 
 _PACKAGES = {"compiled": "dynaq", "python": "dynaq._fallback"}
 _backend = ""

@@ -111,10 +111,12 @@ def test_several_symbols_share_one_account():
     assert result.buy_and_hold.equity.iloc[-1] == pytest.approx(500 * 1.2 + 500 * 0.9)
 
 
-def test_a_small_holding_drifts_against_the_whole_book():
-    closes = pd.DataFrame({"A": daily([10, 20, 60]), "B": 10.0})
-    trades = dq.backtest(closes, closes * 0 + [0.1, 0.9], FREE, "close").trades
-    assert trades["time"].tolist() == list(closes.index[[0, 0, 2, 2]])
+@pytest.mark.parametrize(("band", "bars"), [(0.25, [0, 0, 1]), (0.9, [0, 0])])
+def test_a_small_holding_has_its_own_band(band, bars):
+    # A's share goes from 10% to 200 / 1100, and B's from 90% to 900 / 1100.
+    closes = pd.DataFrame({"A": daily([10, 20, 20]), "B": 10.0})
+    trades = dq.backtest(closes, closes * 0 + [0.1, 0.9], FREE, "close", band=band).trades
+    assert trades["time"].tolist() == list(closes.index[bars])
 
 
 def test_break_even_cost_and_late_fills():

@@ -19,7 +19,7 @@ def test_the_report_leads_with_the_verdict_and_needs_no_network(tmp_path):
     assert re.search(r'class="headline edge">Edge: ', page)
     assert "<script" not in page
     assert "&lt;script&gt;" in page
-    assert re.findall(r'(?:src|href)="(.{10})', page) == ["data:image"] * 4
+    assert re.findall(r'(?:src|href)="(.{10})', page) == ["data:image"] * 5
     for evidence in ("95% interval", "Break-even cost", "one bar later", "Sharpe in sample"):
         assert evidence in page
         assert evidence in str(result)

@@ -4,7 +4,6 @@ import pytest
 
 import dynaq as dq
 from dynaq import simulate
-from dynaq.research.verdict import timing_p_value
 from support import daily, with_opens
 
 BARS = with_opens(simulate.mean_reverting(1200, seed=2)["close"])
@@ -62,12 +61,12 @@ def test_opens_before_the_signal_are_never_traded_at():
 
 @pytest.mark.parametrize("memory", [5, 300])
 def test_the_timing_test_has_its_stated_size_for_quick_and_slow_contrarians(memory):
-    strategy, p_values = dq.Strategy(costs=dq.Costs(0)), []
+    p_values = []
     for seed in range(400):
         bars = simulate.random_walk(1000, drift=0.001, clustered=True, seed=seed)
         level = np.log(bars["close"]) - 0.001 * np.arange(1000)
         targets = (level < level.ewm(span=memory).mean()).to_numpy(float)
-        p_values.append(timing_p_value(strategy.observe(bars), targets))
+        p_values.append(dq.backtest(bars, targets, dq.Costs(0)).p_value)
     assert 0.025 < np.mean(np.array(p_values) < 0.05) < 0.08
 
 

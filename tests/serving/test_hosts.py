@@ -11,13 +11,14 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 import dynaq as dq
+from dynaq.market.feature_kinds import KINDS
 from dynaq.serving.export import as_c_header, as_json
 from support import with_opens
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 HOSTILE = '*/ #error "broken" ??/\n\\'
 BARS = dq.simulate.mean_reverting(1500, seed=5).rename(columns={"expected": HOSTILE})
-FEATURES = [*(f"{name}()" for name in dq.features.BUILT_IN), "macd(5, 20, 9)", HOSTILE]
+FEATURES = [*(f"{name}()" for name in KINDS[1:]), "macd(5, 20, 9)", HOSTILE]
 
 
 def compile_host(folder, strategy, *command):

@@ -2,18 +2,24 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 from dynaq._checks import Floats
 
-DRIFT, CEILING = 0.25, 1e250
+CEILING = 1e250
 
 
 @dataclass(slots=True)
 class _Account:
-    units: float
-    mark: float
-    filled: float
-    due: bool
+    of_value: float
+    per_unit: float
+    per_order: float
+    impact: float
+    borrow: float
+    units: float = 0.0
+    mark: float = 0.0
+    filled: float = 0.0
+    due: bool = False
 
 
 class Book:
@@ -21,28 +27,28 @@ class Book:
         self,
         closes: Floats,
         fills: Floats,
+        half_spreads: Floats | None,
         targets: Floats,
-        accounts: Floats,
+        rates: Floats,
         equity: Floats,
-        charges: tuple[float, float, float, float, float],
-        lag: int,
-        fraction: bool,
-        cash: float,
+        terms: Any,
+        financing: float,
     ) -> None:
-        self._closes, self._fills, self._targets = closes, fills, targets
-        self._accounts = [_Account(*row) for row in accounts.tolist()]
-        self._equity = equity
-        self._rate, self._per_unit, self._per_order, self._impact, self._borrow = charges
-        self._lag, self._fraction, self._cash = lag, fraction, cash
+        self._closes, self._fills, self._half_spreads = closes, fills, half_spreads
+        self._targets, self._equity, self._financing = targets, equity, financing
+        self._accounts = [_Account(*row) for row in rates.tolist()]
+        self._lag, self._fraction, self._band = terms.lag, terms.fractional, terms.band
+        self._cash: float = terms.cash
         self.bar = 0
         self.ended = False
 
     def run(self, stop: int, log: Floats) -> int:
         trades: list[tuple[float, ...]] = []
         while self.bar < stop and len(trades) + len(self._accounts) <= len(log) and not self.ended:
+            self._cash += self._financing * min(self._cash, 0.0)
             for account in self._accounts:
-                if self._borrow > 0.0 and account.units < 0.0:
-                    self._cash -= self._borrow * abs(account.units * account.mark)
+                if account.units < 0.0:
+                    self._cash -= account.borrow * abs(account.units * account.mark)
             fills = self._fills[self.bar].tolist()
             worth = self._worth_at(fills)
             if not (self._fraction and worth <= 0.0):
@@ -69,11 +75,9 @@ class Book:
         return worth
 
     def _flag_drift(self, worth: float) -> None:
-        gross = 0.0
         for account in self._accounts:
-            gross += abs(account.filled)
-        for account in self._accounts:
-            if abs(account.units * account.mark - account.filled * worth) > DRIFT * gross * worth:
+            wanted = account.filled * worth
+            if abs(account.units * account.mark - wanted) > self._band * abs(wanted):
                 account.due = True
 
     def _trade(self, prices: list[float], worth: float, trades: list[tuple[float, ...]]) -> None:
@@ -86,7 +90,10 @@ class Book:
             traded = units - account.units
             account.units, account.filled, account.due = units, target, False
             if traded != 0.0:
-                cost = abs(traded) * (self._rate * abs(price) + self._per_unit)
-                cost += self._per_order + self._impact * traded * traded
+                cost = account.of_value * abs(price) + account.per_unit
+                if self._half_spreads is not None:
+                    cost += float(self._half_spreads[self.bar, symbol])
+                cost *= abs(traded)
+                cost += account.per_order + account.impact * traded * traded
                 self._cash -= traded * price + cost
                 trades.append((self.bar, symbol, traded, price, cost, worth))

@@ -20,7 +20,14 @@ def _change(value: float, base: float, relative: int) -> float:
     return (value / base if base else value * math.inf) - 1.0
 
 
-class _Indicator:
+def update_mean(memory: Any, at: int, value: Any, alpha: float) -> Any:
+    """pandas' adjusted exponential mean, kept at `at`, with its total weight in the next place."""
+    weight = memory[at + 1] = memory[at + 1] * (1.0 - alpha) + 1.0
+    memory[at] += (value - memory[at]) * (1.0 / weight)
+    return memory[at]
+
+
+class Indicator:
     def __init__(self, row: list[int], memory: Floats) -> None:
         self.kind, self.n, self.slow, self.signal, self.relative, self.warmup = row[:6]
         self.memory: Any = memory.data
@@ -42,7 +49,7 @@ class _Indicator:
     def _value(self, bars: int, previous: float, close: float) -> float:
         kind, n, relative, memory = self.kind, self.n, self.relative, self.memory
         if kind == PRICE_OVER_EMA:
-            return _change(close, self._ema(0, close, 2.0 / (n + 1.0)), relative)
+            return _change(close, update_mean(memory, 0, close, 2.0 / (n + 1.0)), relative)
         if kind == MOMENTUM:
             base, memory[bars % n] = memory[bars % n], close
             return 0.0 if bars < n else _change(close, base, relative)
@@ -54,24 +61,21 @@ class _Indicator:
             deviation = self._deviation()
             return (close - memory[0] - memory[1] / n) / (2.0 * deviation) if deviation else 0.0
         if kind == MACD:
-            fast = self._ema(0, close, 2.0 / (n + 1.0))
-            line = _change(fast, self._ema(2, close, 2.0 / (self.slow + 1.0)), relative)
-            return line - self._ema(4, line, 2.0 / (self.signal + 1.0)) if self.signal else line
+            fast = update_mean(memory, 0, close, 2.0 / (n + 1.0))
+            line = _change(fast, update_mean(memory, 2, close, 2.0 / (self.slow + 1.0)), relative)
+            return (
+                line - update_mean(memory, 4, line, 2.0 / (self.signal + 1.0))
+                if self.signal
+                else line
+            )
         if bars == 0:
             return 0.0
         if kind == RSI:
-            net = self._ema(0, close - previous, 1.0 / n)
-            gross = self._ema(2, abs(close - previous), 1.0 / n)
+            net = update_mean(memory, 0, close - previous, 1.0 / n)
+            gross = update_mean(memory, 2, abs(close - previous), 1.0 / n)
             return 50.0 + 50.0 * net / gross if gross > 0.0 else 50.0
         self._roll(bars - 1, _change(close, previous, relative))
         return self._deviation()
-
-    def _ema(self, at: int, value: float, alpha: float) -> float:
-        memory = self.memory
-        weight = memory[at + 1] = memory[at + 1] * (1.0 - alpha) + 1.0
-        mean: float = memory[at] + (value - memory[at]) * (1.0 / weight if weight else math.inf)
-        memory[at] = mean
-        return mean
 
     def _roll(self, count: int, value: float) -> None:
         window, slot = self.memory, count % self.n
@@ -94,7 +98,7 @@ class _Indicator:
 
 
 def indicate(row: NDArray[np.int32], memory: Floats, closes: Floats, out: Floats) -> None:
-    update, prices = _Indicator(row.tolist(), memory).update, closes.tolist()
+    update, prices = Indicator(row.tolist(), memory).update, closes.tolist()
     out[:] = list(map(update, range(len(prices)), [0.0, *prices], prices))
 
 
@@ -117,7 +121,7 @@ class Trader:
     ) -> None:
         memory[:] = 0.0
         owned = np.split(memory[1 + len(features) :], np.cumsum(features[:-1, 6]))
-        self._indicators = list(map(_Indicator, features.tolist(), owned))
+        self._indicators = list(map(Indicator, features.tolist(), owned))
         self._edges = [part.tolist() for part in np.split(edges, np.cumsum(features[:-1, 7]))]
         self._positions: list[float] = positions.tolist()
         self._actions = actions.tolist()

@@ -12,10 +12,10 @@ from dynaq._threads import one_thread
 from dynaq.control.policy import best_levels
 from dynaq.market.bars import as_bars
 from dynaq.market.costs import DEFAULT_COSTS, Costs
-from dynaq.market.stats import periods_per_year
-from dynaq.market.terms import Terms
-from dynaq.trading.base import DEFAULT_FEATURES, BaseStrategy, Decisions
+from dynaq.market.terms import BAND, Fill, Sizing, Terms
+from dynaq.trading.base import BaseStrategy, Choices, Decisions, Defaults
 from dynaq.trading.observations import Observations
+from dynaq.trading.pooled import PooledObservations
 
 _CELLS_AT_ONCE = 1 << 18
 _ROWS_AT_ONCE = 1 << 14
@@ -34,7 +34,7 @@ class ForecastStrategy(BaseStrategy[Forecaster]):
     regressor : str or a scikit-learn regressor
         A preset is "linear", "polynomial", "knn", "kernel", "tree", "forest", "bagging",
         "boosting" or "ensemble". A regressor of your own is cloned for each fit.
-    features, positions, costs, fill, sizing, cash
+    features, positions, costs, fill, sizing, cash, extra_features, band, session
         As for `Strategy`.
     seed : int
         Fixes each random state of the regressor that is not set.
@@ -58,10 +58,10 @@ class ForecastStrategy(BaseStrategy[Forecaster]):
         self,
         regressor: Any = "linear",
         features: Any = None,
-        positions: Iterable[float] = (-1, 0, 1),
+        positions: Iterable[float] | None = None,
         costs: Costs = DEFAULT_COSTS,
-        fill: str = "next",
-        sizing: str = "fraction",
+        fill: Fill = "next",
+        sizing: Sizing | None = None,
         cash: float = 100_000,
         seed: int = 0,
         *,
@@ -69,69 +69,92 @@ class ForecastStrategy(BaseStrategy[Forecaster]):
         degree: int | None = None,
         leaf_size: int | None = None,
         bandwidth: float | None = None,
+        extra_features: Any = None,
+        band: float = BAND,
+        session: tuple[str, str] | None = None,
     ) -> None:
         require_extra("sklearn", "ml")
-        features = DEFAULT_FEATURES if features is None else features
-        super().__init__(features, positions, Terms(costs, fill, sizing, cash), seed)
+        terms = Terms(costs, fill, "fraction", cash, band, session)  # type: ignore[arg-type]
+        super().__init__(Choices(features, extra_features, positions, sizing), terms, seed)
         self.regressor = regressor
         self.knobs = _checked_knobs(
             regressor, k=k, degree=degree, leaf_size=leaf_size, bandwidth=bandwidth
         )
 
-    def forecasts(self, bars: "pd.DataFrame | pd.Series[Any]") -> "pd.Series[float]":
+    def _defaults(self, pooled: bool) -> Defaults:
+        """The best gain over one bar is always at an extreme, so finer positions are of no use."""
+        return Defaults(super()._defaults(pooled).features)
+
+    def forecasts(self, bars: Any) -> Any:
         """The move that is expected from each bar's fill to the next.
 
         Parameters
         ----------
-        bars : DataFrame or Series
+        bars : DataFrame, Series, dict or Pair
             Any bars with the strategy's features.
 
         Returns
         -------
-        A Series on the same times: NaN until the features are warm.
+        Series or DataFrame
+            Returns, or under unit sizing changes of price; NaN until the features are warm.
         """
         seen = self.observe(bars)
-        known = pd.Series(self._predict(seen), seen.panel.times, name="forecast")
-        return known.reindex(as_bars(bars).index)
+        forecasts = self._predict(seen)
+        if isinstance(seen, PooledObservations):
+            forecasts *= seen.risk.deviations
+        known = seen.panel.labelled(forecasts, "forecast")
+        return (
+            known.reindex(as_bars(bars).index)
+            if isinstance(bars, pd.Series | pd.DataFrame) and known.ndim == 1
+            else known
+        )
 
     def _predict(self, seen: Observations) -> Floats:
-        regressor, inputs = self.model.regressor, np.hstack(seen.columns)
-        known = np.flatnonzero(~np.isnan(inputs).any(axis=1))
-        forecasts = np.full(len(seen), np.nan)
+        columns = [column.ravel() for column in seen.columns]
+        unknown = np.isnan(seen.panel.closes) | seen.closed
+        known = np.flatnonzero(~(unknown.ravel() | np.isnan(columns).any(axis=0)))
+        forecasts = np.full(unknown.size, np.nan)
         for start in range(0, len(known), _ROWS_AT_ONCE):
             rows = known[start : start + _ROWS_AT_ONCE]
+            inputs = np.column_stack([column[rows] for column in columns]).astype(float)
             with one_thread():
-                forecasts[rows] = np.ravel(regressor.predict(inputs[rows]))
-        return forecasts
+                forecasts[rows] = np.ravel(self.model.regressor.predict(inputs))
+        return forecasts.reshape(unknown.shape)
 
     def decide(self, seen: Observations, held: Floats) -> Decisions:
         """A tie or a missing forecast keeps the position."""
-        levels, forecasts, closes = self.levels, self._predict(seen), seen.panel.closes[:, 0]
-        taken = np.empty(len(forecasts), dtype=np.int32)
-        place, size = int(np.abs(levels - held).argmin()), _CELLS_AT_ONCE // len(levels) ** 2
+        levels, forecasts = self.levels, self._predict(seen)
+        taken = np.empty(forecasts.shape, dtype=np.int32)
+        places = np.abs(levels - held[:, None]).argmin(axis=1)
+        size = _CELLS_AT_ONCE // (len(levels) ** 2 * len(held)) + 1
         for start in range(0, len(taken), size):
             part = slice(start, start + size)
-            actions = self._best_actions(forecasts[part], closes[part])
-            bars = np.arange(len(actions), dtype=np.int32)
-            taken[part] = core.control.follow(actions[None], bars, place, len(bars))
-            place = int(taken[part][-1])
-        return Decisions(levels[taken, None], forecasts[:, None])
+            actions = self._best_actions(seen[part], forecasts[part])
+            bars = np.arange(actions.shape[1], dtype=np.int32)
+            for symbol, place in enumerate(places.tolist()):
+                taken[part, symbol] = core.control.follow(
+                    actions[symbol][None], bars, place, len(bars)
+                )
+            places = taken[part][-1]
+        return Decisions(levels[taken], forecasts)
 
-    def _best_actions(self, forecasts: Floats, closes: Floats) -> Any:
-        """(bar, position held): the position to take."""
-        levels, periods = self.levels, self.model.periods
-        charges = self.terms.charge(levels[:, None], levels, closes[:, None, None], periods)
-        known = np.isfinite(forecasts)
-        gains = np.where(known, forecasts, 0.0)[:, None, None] * levels - charges
+    def _best_actions(self, seen: Observations, forecasts: Floats) -> Any:
+        """By (symbol, bar, position held): the position to take."""
+        levels, known = self.levels, np.isfinite(forecasts.T).ravel()
+        charges = seen.charges(levels, slice(None), self.model.periods).transpose(3, 2, 0, 1)
+        gains = (forecasts.T[..., None, None] * levels - charges).reshape(-1, *charges.shape[2:])
         gains[:, :, ~np.isin(levels, self.positions)] = -np.inf
-        return best_levels(gains, known)
+        actions = best_levels(gains, known).reshape(charges.shape[:3])
+        actions[seen.closed.T] = levels.searchsorted(0.0)
+        return actions
 
     def _learn(self, seen: Observations) -> Forecaster:
         from sklearn.base import clone
 
         from dynaq.finance.regressors import PRESETS
 
-        columns, moves = seen.examples
+        usable = seen.usable  # bar by bar, so that the latest examples come last
+        columns, moves = [c[: len(usable)][usable] for c in seen.columns], seen.moves[usable]
         if isinstance(self.regressor, str):
             make, _, most_bars = PRESETS[self.regressor]
             latest = slice(-(most_bars or len(moves)), None)
@@ -141,8 +164,8 @@ class ForecastStrategy(BaseStrategy[Forecaster]):
             regressor = clone(self.regressor, safe=False)
         _seed(regressor, self.seed)
         with one_thread():
-            regressor.fit(np.column_stack(columns), moves.copy())
-        return Forecaster(regressor, periods_per_year(seen.panel.times))
+            regressor.fit(np.column_stack(columns).astype(float), moves)
+        return Forecaster(regressor, seen.periods_per_year)
 
     def __repr__(self) -> str:
         fitted = "not fitted" if self._model is None else "fitted"

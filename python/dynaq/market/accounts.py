@@ -31,6 +31,11 @@ class Accounts:
         self._measured = ledger.equity[: panel.times.slice_locs(end=self.outgrown_at)[1]]
 
     @cached_property
+    def targets(self) -> Any:
+        """What was wanted after each bar: a Series, or a DataFrame with a column a symbol."""
+        return self.panel.labelled(self.orders, "target")
+
+    @cached_property
     def returns(self) -> "pd.Series[float]":
         """One return for each bar after the first. They compound to the total return."""
         values = stats.returns_of(self._measured, self.terms.cash)
@@ -57,3 +62,49 @@ class Accounts:
     def sharpe_interval(self) -> tuple[float, float]:
         """The low and high ends of the Sharpe ratio's 95% interval."""
         return stats.sharpe_interval(np.asarray(self.returns), self.stats["periods_per_year"])
+
+    @cached_property
+    def yearly_returns(self) -> "pd.Series[float]":
+        """The return in each calendar year, of which the first and last may be partial."""
+        years = pd.Index(self.panel.times.year[: len(self._measured)], name="year")
+        ends = pd.Series(self._measured, years).groupby(level=0).last()
+        starts = ends.shift(fill_value=self.terms.cash)
+        return ((ends - starts) / starts.where(starts > 0, self.terms.cash)).rename("return")
+
+    @cached_property
+    def exposure(self) -> pd.DataFrame:
+        """After each bar, as multiples of equity: `net`, which is the value held long less that
+        held short, and `leverage`, which is their sum."""
+        equity = self.equity.where(self.equity > 0)
+        sums = {"net": self._values.sum(axis=1), "leverage": np.abs(self._values).sum(axis=1)}
+        return pd.DataFrame({name: held / equity for name, held in sums.items()})
+
+    @cached_property
+    def by_symbol(self) -> pd.DataFrame:
+        """A row for each symbol: its `profit` after trading costs and before any borrowing, its
+        `share_of_gain` in the total of those, and its `n_trades` and `costs_paid`."""
+        log, symbols = self._log, self._log["symbol"].astype(int)
+        spent, n_trades, costs = (
+            np.bincount(symbols, amounts, self.panel.n_symbols)
+            for amounts in (log["units"] * log["price"], None, log["cost"])
+        )
+        profits = self._values[len(self._measured) - 1] - spent - costs
+        figures = {
+            "profit": profits,
+            "share_of_gain": profits / (profits.sum() or np.nan),
+            "n_trades": n_trades,
+            "costs_paid": costs,
+        }
+        return pd.DataFrame(figures, self.panel.symbols).rename_axis("symbol")
+
+    @cached_property
+    def _values(self) -> Floats:
+        """By (bar, symbol): what is held, at the last known close. It stands still after ruin."""
+        units, log = np.zeros(self.orders.shape), self._log
+        units[log["bar"].astype(int), log["symbol"].astype(int)] = log["units"]
+        marks = pd.DataFrame(self.panel.closes).ffill().fillna(0.0).to_numpy()
+        values = units.cumsum(axis=0) * marks
+        if self.ruined_at is not None:
+            ruin = self.panel.times.searchsorted(self.ruined_at)
+            values[ruin:] = values[ruin]
+        return np.asarray(values)

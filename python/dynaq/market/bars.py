@@ -168,6 +168,12 @@ def private(data: _Pandas) -> _Pandas:
     return data.copy(deep=not _COPIES_ON_WRITE)  # type: ignore[return-value]
 
 
+def column_named(bars: pd.DataFrame, name: str) -> "pd.Series[Any] | None":
+    """The column of this name, or the only one that differs in letter case or punctuation."""
+    alike = [name] if name in bars else [c for c in bars if name_key(c) == name_key(name)]
+    return bars[alike[0]] if len(alike) == 1 else None
+
+
 def priced(bars: pd.DataFrame) -> pd.DataFrame:
     """The bars that have a close, uncopied if all do."""
     return bars.dropna(subset="close") if bars["close"].hasnans else bars

@@ -16,29 +16,42 @@ _CELLS_BETWEEN_INTERRUPTS = 1 << 22
 class Ledger:
     """Runs over (bars, symbols) arrays, in which NaN is a missing price.
 
-    `targets` is read as the run goes, so a caller may decide each bar just before running it.
+    For one symbol with no session, `targets` is read as the run goes, so a caller may decide each
+    bar just before running it.
     """
 
     def __init__(self, panel: Panel, targets: Floats, terms: Terms) -> None:
-        closes, fills = panel.closes, panel.fills
-        n_bars, n_symbols = closes.shape
-        if not (closes.size and closes.shape == fills.shape == targets.shape):
+        n_bars, n_symbols = panel.closes.shape
+        if not (panel.closes.size and panel.closes.shape == panel.fills.shape == targets.shape):
             raise ValueError("a backtest needs at least one bar, and a target for each price")
-        costs = terms.costs
-        borrow = costs.borrow / periods_per_year(panel.times) if costs.borrow else 0.0
+        costs = terms.costs.for_symbols(panel.symbols)
+        lends = np.any(costs.borrow) or costs.financing
+        periods = periods_per_year(panel.times) if lends else 1.0
+        rates = np.empty((n_symbols, 5))
+        rates[:] = np.column_stack(
+            np.broadcast_arrays(
+                costs.bps / 1e4,
+                costs.a_unit(),
+                costs.per_order,
+                costs.impact,
+                costs.borrow / periods,
+            )
+        )
+        spreads = None if panel.spreads is None else panel.spreads * (costs.spread_unit / 2)
+        fills, spreads, targets = _with_forced_sales(panel, spreads, targets, terms)
+        closes = np.ascontiguousarray(panel.closes, dtype=float)
         self.equity = np.empty(n_bars)
         self._n_symbols = n_symbols
         self._logs: list[Floats] = []
         self._book = core.ledger.Book(
-            np.ascontiguousarray(closes, dtype=float),
-            np.ascontiguousarray(fills, dtype=float),
+            closes,
+            closes if fills is panel.closes else np.ascontiguousarray(fills, dtype=float),
+            spreads,
             np.ascontiguousarray(targets, dtype=float),
-            np.zeros((n_symbols, 4)),
+            rates,
             self.equity,
-            (costs.bps / 1e4, costs.per_unit, costs.per_order, costs.impact, borrow),
-            terms.lag,
-            terms.fractional,
-            terms.cash,
+            terms,
+            costs.financing / periods,
         )
 
     def run(self, stop: int | None = None) -> None:
@@ -62,3 +75,23 @@ class Ledger:
     def trades(self) -> Floats:
         """A row of TRADE_COLUMNS for each trade so far."""
         return np.concatenate([np.empty((0, len(TRADE_COLUMNS))), *self._logs])
+
+
+def _with_forced_sales(
+    panel: Panel, spreads: Floats | None, targets: Floats, terms: Terms
+) -> tuple[Floats, Floats | None, Floats]:
+    """Fills, spreads and targets, with what is sold whatever the targets say: a symbol that has
+    ended, at its last price on the bar after; and everything as a session closes."""
+    fills, lag, ends = panel.fills, terms.lag, panel.spans[1]
+    ended = np.flatnonzero((ends > 0) & (ends < len(fills))) if panel.n_symbols > 1 else ()
+    if len(ended):
+        fills, targets = fills.copy(), targets.copy()
+    for symbol in ended:
+        end = ends[symbol]
+        fills[end, symbol], targets[end - lag :, symbol] = panel.closes[end - 1, symbol], 0.0
+        if spreads is not None:
+            spreads[end, symbol] = spreads[end - 1, symbol]
+    if terms.session:
+        flat = terms.session.must_be_flat(panel.clock, fills)
+        targets = np.where(np.roll(flat, -lag, axis=0), 0.0, targets)
+    return fills, spreads, targets

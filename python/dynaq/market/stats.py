@@ -73,6 +73,14 @@ def summarize(equity: Floats, cash: float, periods: float) -> dict[str, float]:
     }
 
 
+def regress(x: Floats, y: Floats) -> tuple[float, Floats]:
+    """The least-squares slope of `y` on `x`, beside a constant, and the residuals."""
+    x, y = x - x.mean(), y - y.mean()
+    spread = float((x * x).sum())
+    slope = float((x * y).sum()) / spread if spread else 0.0
+    return slope, y - slope * x
+
+
 def standard_error(samples: Floats) -> float:
     """Newey and West's standard error of a mean, over about 1.3 n^(1/3) lags.
 

@@ -1,28 +1,44 @@
 """When trades fill, how they are sized and what they cost: one answer for learning and ledger."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 
 from dynaq._checks import Floats, one_of, positive_number
-from dynaq.market.bars import stale_opens, stamp
 from dynaq.market.costs import DEFAULT_COSTS, Costs, as_costs
+from dynaq.market.session import Session
+from dynaq.market.sizing import Risk
+
+Fill: TypeAlias = Literal["next", "close"]
+Sizing: TypeAlias = Literal["fraction", "units"] | Risk
+
+BAND = 0.25
 
 
 @dataclass(frozen=True)
 class Terms:
+    """The arguments that `backtest` and every strategy share, checked."""
+
     costs: Costs = DEFAULT_COSTS
-    fill: str = "next"
-    sizing: str = "fraction"
+    fill: Fill = "next"
+    sizing: Sizing = "fraction"
     cash: float = 100_000.0
+    band: float = BAND
+    session: Session | None = None
 
     def __post_init__(self) -> None:
-        as_costs(self.costs)
         one_of("fill", self.fill, ("next", "close"))
-        one_of("sizing", self.sizing, ("fraction", "units"))
-        object.__setattr__(self, "cash", positive_number("cash", self.cash))
+        if not isinstance(self.sizing, Risk):
+            one_of("sizing, unless it is a Risk,", self.sizing, ("fraction", "units"))
+        vars(self).update(
+            costs=as_costs(self.costs),
+            cash=positive_number("cash", self.cash),
+            band=positive_number("band", self.band),
+            session=None if self.session is None else Session.of(self.session),
+        )
 
     @property
     def lag(self) -> int:
@@ -31,28 +47,8 @@ class Terms:
 
     @property
     def fractional(self) -> bool:
-        return self.sizing == "fraction"
-
-    def check_prices(self, prices: Floats, times: "pd.Index[pd.Timestamp]") -> None:
-        if self.fractional and np.fmin.reduce(prices, axis=None, initial=np.inf) <= 0:
-            place = tuple(np.argwhere(prices <= 0)[0])
-            raise ValueError(
-                f"the price is {prices[place]:g} on {stamp(times[place[0]])}, and a share of "
-                'equity needs prices above zero; use sizing="units" (--sizing units)'
-            )
-
-    def fill_prices(
-        self, times: "pd.Index[pd.Timestamp]", closes: Floats, opens: Floats | None
-    ) -> Floats:
-        """The price at which an order fills during each bar; NaN where the bar has none."""
-        self.check_prices(closes, times)
-        if self.fill == "close" or opens is None:
-            return closes
-        self.check_prices(opens, times)
-        stale = np.flatnonzero(stale_opens(opens, closes) | np.isnan(opens))
-        fills = opens.copy()
-        fills[stale] = closes[stale]
-        return fills
+        """Whether targets are shares of equity."""
+        return self.sizing != "units"
 
     def moves(self, fills: Floats) -> Floats:
         """What a target of 1, decided on each bar, gains from its fill to the next bar's.
@@ -61,11 +57,30 @@ class Terms:
         """
         prices = fills[self.lag :]
         changes = prices[1:] - prices[:-1]
-        return changes / prices[:-1] if self.fractional else changes
+        return np.divide(changes, prices[:-1], out=changes) if self.fractional else changes
 
-    def charge(self, held: ArrayLike, wanted: ArrayLike, price: Floats, periods: float) -> Floats:
+    def charge(
+        self,
+        held: ArrayLike,
+        wanted: ArrayLike,
+        price: Floats,
+        periods: float,
+        spreads: Floats | float = 0.0,
+    ) -> Floats:
         """The cost of going from `held` to `wanted` and keeping that for a bar, in the units of
         `moves`. Arrays broadcast."""
         units, money = (self.cash / price, self.cash) if self.fractional else (1.0, 1.0)
         traded, kept = np.subtract(wanted, held) * units, np.multiply(wanted, units)
-        return self.costs.of_bar(traded, kept, price, periods) / money
+        charges = self.costs.of_bar(traded, kept, price, periods, spreads)
+        if self.costs.financing:
+            charges = charges + self.costs.financing / periods * (kept * price - self.cash).clip(0)
+        return charges / money
+
+    def described(self) -> dict[str, Any]:
+        """As JSON values, which `from_description` reads."""
+        return asdict(self) | {"session": self.session and list(self.session)}
+
+    @classmethod
+    def from_description(cls, stored: Mapping[str, Any]) -> Self:
+        sizing = stored["sizing"] if isinstance(stored["sizing"], str) else Risk(**stored["sizing"])
+        return cls(**{**stored, "costs": Costs(**stored["costs"]), "sizing": sizing})

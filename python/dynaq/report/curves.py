@@ -11,7 +11,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter, PercentF
 from numpy.typing import NDArray
 
 from dynaq._checks import Floats, Ints
-from dynaq.report.canvas import BLUE, GREY, RED, literal, new_figure
+from dynaq.report.canvas import BLUE, GREY, ORANGE, RED, literal, new_figure
 
 Times = NDArray[np.datetime64]
 
@@ -20,13 +20,22 @@ _MOST_NAMED_LINES = 6
 _LOG_SCALE_RANGE = 8
 
 
+def rival_colors(n_curves: int) -> tuple[str, ...]:
+    """For a strategy, any benchmark of its own, and last plain holding."""
+    return (BLUE, ORANGE, GREY) if n_curves > 2 else (BLUE, GREY)
+
+
 def equity_figure(
     times: Times, equities: Mapping[str, Floats], drawdowns: Mapping[str, Floats]
 ) -> Figure:
     """The first curve is the subject; the others are there to compare it with."""
     figure, (top, bottom) = new_figure(2, size=(9, 4.8), sharex=True, height_ratios=(5, 2))
     for rank, name in enumerate(equities):
-        style = {"color": GREY if rank else BLUE, "zorder": 3 - rank / 10, "linewidth": 1.2}
+        style = {
+            "color": rival_colors(len(equities))[rank],
+            "zorder": 3 - rank / 10,
+            "linewidth": 1.2,
+        }
         thinned_line(top, times, equities[name], label=literal(name), **style)
         thinned_line(bottom, times, drawdowns[name], **style)
     scale_amounts(top, list(equities.values()))

@@ -6,73 +6,108 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
 from dynaq._checks import Floats
 from dynaq.market.bars import as_bars, as_times, listed, private, stamp
 from dynaq.market.costs import DEFAULT_COSTS, Costs
-from dynaq.market.panel import Panel
-from dynaq.market.terms import Terms
+from dynaq.market.panel import Panel, bars_by_symbol
+from dynaq.market.sizing import Risk, Sizer
+from dynaq.market.stats import periods_per_year
+from dynaq.market.terms import BAND, Fill, Sizing, Terms
 from dynaq.research.result import Result
+from dynaq.trading.pair import Pair
 
 
 def backtest(
-    bars: "pd.DataFrame | pd.Series[Any]",
-    targets: "pd.DataFrame | pd.Series[Any] | ArrayLike",
+    bars: Any,
+    targets: Any,
     costs: Costs = DEFAULT_COSTS,
-    fill: str = "next",
-    sizing: str = "fraction",
+    fill: Fill = "next",
+    sizing: Sizing = "fraction",
     cash: float = 100_000,
+    *,
+    band: float = BAND,
+    session: tuple[str, str] | None = None,
 ) -> Result:
-    """Trade toward `targets`, the position wanted after each bar.
+    """Trade toward `targets`, and keep the books.
 
-    With `fill="next"` a target trades at the next bar's open, or at its close where there is no
-    fresh open; with `"close"`, at the close that decided it. With `sizing="fraction"` a target is
-    a share of equity; with `"units"`, a number of units. For several symbols, `bars` holds their
-    closes and `targets` has the same columns.
+    Parameters
+    ----------
+    bars : DataFrame, Series, dict or Pair
+        One symbol's bars or closes. For several, a dict of those, or a DataFrame of closes.
+    targets : Series, array or DataFrame
+        The position wanted after each bar. For several symbols, a column for each.
+    costs : Costs
+        What trading costs.
+    fill : {"next", "close"}
+        "next" trades at the next bar's open, or at its close where there is no fresh open.
+        "close" trades at the close that decided it.
+    sizing : {"fraction", "units"} or Risk
+        A target is a share of equity, or a number of units. A `Risk` scales it into a share.
+    cash : float
+        The starting equity.
+    band : float
+        A share of equity is reset once it strays so far: with 0.25, a 4% target at 3% or 5%.
+    session : pair of str, optional
+        Nothing is held outside these hours, such as ("09:30", "15:55").
+
+    Returns
+    -------
+    Result
+        Its verdict cannot know how the targets were chosen, and takes them for a first try.
+
+    Examples
+    --------
+    >>> closes = pd.Series([100.0, 110, 99], pd.bdate_range("2024", periods=3))
+    >>> result = dq.backtest(closes, [1, -1, -1], dq.Costs(bps=0), fill="close", cash=100)
+    >>> result.equity.round(2).tolist()
+    [100.0, 110.0, 121.0]
     """
-    terms = Terms(costs, fill, sizing, cash)
+    terms = Terms(costs, fill, sizing, cash, band, session)  # type: ignore[arg-type]
     if isinstance(targets, pd.DataFrame):
-        panel = _panel_of_closes(bars, targets.columns, terms)
+        panel = _panel_of(bars, targets.columns, terms)
     else:
-        panel = Panel.of(as_bars(bars), terms)
-    late = np.flatnonzero(np.isnan(panel.closes[:1]).all(axis=0))
-    if len(unpriced := late[np.isnan(panel.closes[:, late]).all(axis=0)]):
-        which = "" if panel.symbols is None else f" of {listed(panel.symbols[unpriced])}"
-        raise ValueError(f"there is no close{which} to trade at")
-    targets = (
-        private(targets) if isinstance(targets, pd.Series | pd.DataFrame) else copy.copy(targets)
-    )
-    panel = replace(panel, viewed=(panel.viewed, targets))
-    return Result(panel, _checked_targets(targets, panel), terms)
+        panel = Panel.of_bars({None: as_bars(bars)}, terms)
+    if len(panel.times) and (unpriced := panel.spans[1] == 0).any():
+        raise ValueError(f"there is no close{panel.whose(unpriced)} to trade at")
+    is_pandas = isinstance(targets, pd.Series | pd.DataFrame)
+    targets = private(targets) if is_pandas else copy.copy(targets)
+    orders = _checked_targets(targets, panel)
+    if isinstance(sizing, Risk):
+        periods = periods_per_year(panel.times)
+        orders = Sizer(sizing, terms.lag, panel.n_symbols).run(orders, panel.gauges(terms), periods)
+    return Result(replace(panel, viewed=(panel.viewed, targets)), orders, terms)
 
 
-def _panel_of_closes(closes: Any, symbols: "pd.Index[Any]", terms: Terms) -> Panel:
-    if not isinstance(closes, pd.DataFrame):
-        raise TypeError("with a DataFrame of targets, bars must be a DataFrame of closes")
-    if symbols.has_duplicates or closes.columns.has_duplicates:
+def _panel_of(data: Any, symbols: "pd.Index[Any]", terms: Terms) -> Panel:
+    """The symbols that have targets, in their order."""
+    if symbols.has_duplicates:
         raise ValueError("each symbol must have one column of closes and one of targets")
-    if missing := [symbol for symbol in symbols if symbol not in closes.columns]:
+    is_table = isinstance(data, pd.DataFrame) and data.columns.nlevels == 1
+    given = data if is_table else data.legs if isinstance(data, Pair) else bars_by_symbol(data)
+    if not is_table and None in given:
+        raise TypeError("with a DataFrame of targets, bars must be a panel, with bars by symbol")
+    if missing := [symbol for symbol in symbols if symbol not in given]:
         raise ValueError(
             f"there are targets but no closes for {listed(missing)}; bars has "
-            f"{listed(closes.columns)}. For one symbol, pass the targets as a Series"
+            f"{listed(given)}. For one symbol, pass the targets as a Series"
         )
-    closes = private(closes[symbols])
-    times, prices = as_times(closes.index), _floats(closes, "closes")
-    if np.isinf(prices).any():
-        raise ValueError("a close is infinite: correct it, or make it NaN")
-    terms.check_prices(prices, times)
-    return Panel(times, prices, prices, symbols, closes)
+    if is_table:
+        return Panel.of_closes(data[symbols], terms)
+    return Panel.of_bars({symbol: given[symbol] for symbol in symbols}, terms)
 
 
 def _checked_targets(targets: Any, panel: Panel) -> Floats:
-    times = panel.times
-    if isinstance(targets, pd.Series | pd.DataFrame) and not as_times(targets.index).equals(times):
+    times, is_pandas = panel.times, isinstance(targets, pd.Series | pd.DataFrame)
+    if is_pandas and not as_times(targets.index).equals(times):
         raise ValueError(
             "targets must have the same times as bars; "
             "targets.reindex(bars.index).ffill().fillna(0) fills the gaps"
         )
-    wanted = _floats(targets, "targets")
+    try:
+        wanted = np.asarray(targets.to_numpy(float) if is_pandas else targets, float, order="C")
+    except (TypeError, ValueError):
+        raise ValueError("targets must be numbers") from None
     if wanted.shape != (panel.closes.shape if panel.symbols is not None else (len(times),)):
         raise ValueError(f"{len(times):,} bars need one target each, not the shape {wanted.shape}")
     if not np.isfinite(wanted).all():
@@ -82,12 +117,3 @@ def _checked_targets(targets: Any, panel: Panel) -> Floats:
             "targets.ffill().fillna(0) keeps the last position through gaps"
         )
     return wanted.reshape(panel.closes.shape)
-
-
-def _floats(values: Any, name: str) -> Floats:
-    try:
-        if isinstance(values, pd.Series | pd.DataFrame):
-            values = values.to_numpy(float)
-        return np.asarray(values, dtype=float, order="C")
-    except (TypeError, ValueError):
-        raise ValueError(f"{name} must be numbers") from None

@@ -37,7 +37,7 @@ _COLUMNS = (
 
 
 def compare(
-    bars: "pd.DataFrame | pd.Series[Any]",
+    bars: Any,
     models: Iterable[str] | Mapping[str, Any] | None = None,
     train: int | None = None,
     test: int | None = None,
@@ -50,14 +50,14 @@ def compare(
 
     Parameters
     ----------
-    bars : DataFrame or Series
-        Bars with a close, or the closes alone.
+    bars : DataFrame, Series, dict or Pair
+        One symbol's bars, a panel or a pair.
     models : list or dict, optional
         Names of learners and presets. A dict gives names to those and to regressors of your own.
     train, test, rolling, progress
         As for `walk_forward`.
     **shared
-        Settings for all models: `features`, `positions`, `costs`, `fill`, `sizing`, `cash`, `seed`.
+        Settings for all models, such as `features`, `costs` and `sizing`.
 
     Returns
     -------
@@ -69,7 +69,9 @@ def compare(
     >>> dq.compare(dq.simulate.mean_reverting(), ["dyna", "linear"]).table["verdict"].tolist()
     ['edge', 'edge']
     """
-    strategies = {name: _strategy(model, shared) for name, model in _named(models).items()}
+    strategies = {
+        name: _strategy(model, shared).suited_to(bars) for name, model in _named(models).items()
+    }
     seen = {name: strategy.observe(bars) for name, strategy in strategies.items()}
     plan = windows(len(next(iter(seen.values()))), train, test, rolling)
     rows, failures = {}, {}
@@ -118,13 +120,14 @@ class Comparison:
         A DataFrame of errors, correlations and Sharpe ratios, with a row for each value.
         """
         preset, usual = KNOBS[one_of("knob", knob, KNOBS)]
-        seen = ForecastStrategy(**self._shared).observe(self._bars)
+        seen = ForecastStrategy(**self._shared).suited_to(self._bars).observe(self._bars)
         if values is None:
             values = [value for value in usual if knob != "degree" or _is_quick(value, seen)]
         rows = {}
         for value in values:
             settings = {**self._shared, knob: value}
-            rows[value] = _measure(ForecastStrategy(preset, **settings), seen, self._plan)
+            strategy = ForecastStrategy(preset, **settings).suited_to(self._bars)
+            rows[value] = _measure(strategy, seen, self._plan)
         index = pd.Index(list(rows), name=knob)
         return pd.DataFrame(list(rows.values()), index, [*_ACCURACY, "sharpe_in", "sharpe"])
 
@@ -206,11 +209,12 @@ def _measure(
     """What `walk_forward` finds, with the accuracy of the forecasts and the time taken."""
     folds = run_folds(strategy, seen, plan, progress=False)
     result = WalkForward(seen, folds)
-    outside = accuracy([fold.decisions for fold in folds], seen[plan[0].test.start :])
+    outside = accuracy([fold.decisions for fold in folds], seen[plan[0].test.start :].moves)
     return {
         **{str(name): figure for name, figure in result.stats.items()},
         **{f"{name}_in": mean for name, mean in result.in_sample.mean().items()},
         **{f"{name}_out": figure for name, figure in outside.items()},
+        "verdict": result.verdict,
         "p_value": result.p_value,
         "test_bars": len(result.equity),
         "buy_and_hold": result.buy_and_hold,

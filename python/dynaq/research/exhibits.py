@@ -1,7 +1,7 @@
 """Accounts as figures and files. Matplotlib loads only when something is drawn."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -22,18 +22,32 @@ def equity(runs: Mapping[str, Accounts]) -> "Figure":
     first = next(iter(runs.values()))
     curves = {name: np.asarray(run.equity) for name, run in runs.items()}
     drawdowns = {name: drawdown_of(curve, first.terms.cash) for name, curve in curves.items()}
-    return equity_figure(_clock(first), curves, drawdowns)
+    return equity_figure(first.panel.clock, curves, drawdowns)
 
 
 def positions(run: Accounts) -> "Figure":
     from dynaq.report.curves import positions_figure
 
     names = ["close"] if run.panel.symbols is None else list(run.panel.symbols)
-    return positions_figure(_clock(run), names, run.panel.closes, run.orders)
+    return positions_figure(run.panel.clock, names, run.panel.closes, run.orders)
 
 
-def _clock(run: Accounts) -> Any:
-    return run.panel.times.tz_localize(None).to_numpy()
+def exposure(run: Accounts) -> "Figure":
+    from dynaq.report.book import exposure_figure
+
+    return exposure_figure(run.panel.clock, *run.exposure[["net", "leverage"]].to_numpy().T)
+
+
+def symbols(run: Accounts) -> "Figure":
+    from dynaq.report.book import symbols_figure
+
+    return symbols_figure(run.by_symbol["profit"])
+
+
+def years(runs: Mapping[str, Accounts]) -> "Figure":
+    from dynaq.report.book import years_figure
+
+    return years_figure(pd.DataFrame({name: run.yearly_returns for name, run in runs.items()}))
 
 
 def write_tables(

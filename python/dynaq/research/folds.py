@@ -1,13 +1,13 @@
 """The fold loop: learn on the past, trade the next window, and repeat."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from dynaq._checks import whole_number
+from dynaq._checks import Floats, whole_number
 from dynaq.report.progress import progress_bar
 from dynaq.trading.base import BaseStrategy, Decisions
 from dynaq.trading.observations import Observations
@@ -25,6 +25,7 @@ class Fold(NamedTuple):
     window: Window
     fitted: BaseStrategy[Any]
     decisions: Decisions  # on the test bars
+    orders: Floats  # those positions, sized
     train_seconds: float
     query_seconds: float
 
@@ -58,29 +59,39 @@ def windows(
 def run_folds(
     strategy: BaseStrategy[Any], seen: Observations, plan: Sequence[Window], progress: bool | None
 ) -> list[Fold]:
-    """Positions carry over from each window to the next."""
+    """Positions, and what sizing has measured, carry over from each window to the next."""
     folds: list[Fold] = []
-    held = np.zeros(seen.panel.closes.shape[1])
+    held, sizer = np.zeros(seen.panel.n_symbols), seen.sizer()
     with progress_bar("Walking forward", len(plan), progress) as report:
-        for window in plan:
+        for window, past, coming in split(seen, plan):
             start = perf_counter()
-            fitted = strategy.fitted_to(seen[window.train])
+            fitted = strategy.fitted_to(past)
             trained = perf_counter()
-            decisions = fitted.decide(seen[window.test], held)
-            folds.append(Fold(window, fitted, decisions, trained - start, perf_counter() - trained))
+            decisions = fitted.decide(coming, held)
+            seconds = trained - start, perf_counter() - trained
+            orders = coming.orders(decisions.positions, sizer, past.periods_per_year)
+            folds.append(Fold(window, fitted, decisions, orders, *seconds))
             held = decisions.positions[-1]
             report(len(folds))
     return folds
 
 
-def accuracy(decisions: Sequence[Decisions], seen: Observations) -> dict[str, float]:
+def split(
+    seen: Observations, plan: Iterable[Window]
+) -> Iterator[tuple[Window, Observations, Observations]]:
+    """Each window, with its training bars and its test bars."""
+    for window in plan:
+        hedged = seen.hedged_on(window.train)
+        yield window, hedged[window.train], hedged[window.test]
+
+
+def accuracy(decisions: Sequence[Decisions], moves: Floats) -> dict[str, float]:
     """Of forecasts, if any were made. The correlation is 0 where either side never varies."""
     made = [each.forecasts for each in decisions if each.forecasts is not None]
-    forecasts = np.concatenate(made)[: len(seen.moves)] if made else np.nan
-    known = np.isfinite(forecasts + seen.moves)
-    if not known.any():
+    forecasts = np.concatenate(made)[: len(moves)] if made else np.nan
+    if not made or not (known := np.isfinite(forecasts + moves)).any():
         return {"rmse": math.nan, "correlation": math.nan}
-    expected, moves = np.asarray(forecasts)[known], seen.moves[known]
+    expected, moves = np.asarray(forecasts)[known], moves[known]
     varies = np.ptp(expected) > 0 and np.ptp(moves) > 0
     correlation = float(np.corrcoef(expected, moves)[0, 1]) if varies else 0.0
     return {"rmse": math.sqrt(np.square(expected - moves).mean()), "correlation": correlation}

@@ -6,19 +6,21 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 
 from dynaq._checks import Floats
 from dynaq._files import FilePath
 from dynaq.market.accounts import Accounts
-from dynaq.report.evidence import Evidence
+from dynaq.market.sizing import Risk, Sizer
+from dynaq.report.evidence import Evidence, Table
 from dynaq.research import exhibits, summary
+from dynaq.research.verdict import Finding, Verdict, alpha_p_value, judge, timing_p_value
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _BPS_RANGE = (0.001, 10_000.0)
 _BISECTIONS = 18
+_MOST_PRICES_DRAWN = 2
 
 
 class Result(Accounts):
@@ -26,22 +28,63 @@ class Result(Accounts):
 
     Attributes
     ----------
-    equity, returns, trades, stats
+    verdict, p_value
+        Whether the targets beat luck.
+    targets, equity, returns, trades, stats, by_symbol, exposure, yearly_returns
         The accounts, after costs.
-    buy_and_hold, one_bar_later, break_even_bps, sharpe_interval
-        Checks on them.
+    buy_and_hold, benchmark, one_bar_later, break_even_bps, sharpe_interval
+        What to hold them against.
     """
+
+    _SUBJECT = "after costs, these targets"
+
+    @property
+    def verdict(self) -> Verdict:
+        """One of "edge", "no edge" and "too little data". Printing the result gives the reason."""
+        return self._finding.verdict
+
+    @cached_property
+    def p_value(self) -> float:
+        """The chance of doing this much better than holding, by luck alone."""
+        return timing_p_value(self) if self._is_plain else alpha_p_value(self, self.benchmark)
+
+    @cached_property
+    def _finding(self) -> Finding:
+        n_trades, total_return = self.stats[["n_trades", "total_return"]]
+        figures = len(self.equity), n_trades, total_return, self.p_value
+        return judge(*figures, self._is_plain, self._SUBJECT)
+
+    @property
+    def _is_plain(self) -> bool:
+        """Whether there is one asset, which could simply have been held throughout."""
+        by_risk = isinstance(self.terms.sizing, Risk)
+        return self.panel.n_symbols == 1 and not by_risk and self.terms.session is None
 
     @cached_property
     def buy_and_hold(self) -> "Result":
-        """Bought once on the same bars and terms: with all the equity, in equal parts, or under
-        unit sizing in the size of the largest target."""
-        terms, size = self.terms, self._full_size()
-        if terms.fractional and len(size) > 1:  # held as units, since shares would be rebalanced
-            first = pd.DataFrame(self.panel.fills[terms.lag :]).bfill().head(1).sum().to_numpy()
-            size = np.divide(size * terms.cash, first, out=np.zeros_like(size), where=first > 0)
-            terms = replace(terms, sizing="units")
-        return Result(self.panel, np.broadcast_to(size, self.orders.shape), terms)
+        """The result of holding every listed symbol, on the same bars and at the same costs: in
+        equal shares of all the equity, or under unit sizing in the size of the largest target."""
+        sizing = self.terms.sizing if isinstance(self.terms.sizing, str) else "fraction"
+        return Result(self.panel, self._holding(), replace(self.terms, sizing=sizing, session=None))
+
+    @cached_property
+    def benchmark(self) -> "Result":
+        """The result of being long throughout, under the same sizing and session."""
+        terms, orders = self.terms, self._holding()
+        if isinstance(terms.sizing, Risk):
+            sizer, gauges = (
+                Sizer(terms.sizing, terms.lag, orders.shape[1]),
+                self.panel.gauges(terms),
+            )
+            orders = sizer.run(np.ones(orders.shape), gauges, self.stats["periods_per_year"])
+        return Result(self.panel, orders, terms)
+
+    def _holding(self) -> Floats:
+        if not self.terms.fractional or self.panel.n_symbols == 1:
+            return np.broadcast_to(self._full_size(), self.orders.shape)
+        (firsts, ends), bars = self.panel.spans, np.arange(len(self.orders))[:, None]
+        listed = (firsts <= bars) & (bars < ends)
+        return np.asarray(listed / np.maximum(listed.sum(axis=1, keepdims=True), 1))
 
     @cached_property
     def one_bar_later(self) -> "Result":
@@ -69,9 +112,8 @@ class Result(Accounts):
         return bool(Accounts(self.panel, self.orders, terms).equity.iloc[-1] > terms.cash)
 
     def _full_size(self) -> Floats:
-        n_symbols = self.orders.shape[1]
         if self.terms.fractional:
-            return np.full(n_symbols, 1 / n_symbols)
+            return np.ones(1)
         largest = np.abs(self.orders).max(axis=0)
         return np.where(largest > 0, largest, 1.0)
 
@@ -88,8 +130,20 @@ class Result(Accounts):
         exhibits.write_tables(self, self.buy_and_hold, trades, equity)
 
     def plot_equity(self) -> "Figure":
-        """A figure of equity and drawdown, against buy-and-hold."""
-        return exhibits.equity({"Strategy": self, "Buy-and-hold": self.buy_and_hold})
+        """A figure of equity and drawdown, against holding."""
+        return exhibits.equity(self._rivals())
+
+    def plot_exposure(self) -> "Figure":
+        """A figure of net exposure and leverage over time."""
+        return exhibits.exposure(self)
+
+    def plot_symbols(self) -> "Figure":
+        """A figure of each symbol's profit."""
+        return exhibits.symbols(self)
+
+    def plot_years(self) -> "Figure":
+        """A figure of each calendar year's return, against holding."""
+        return exhibits.years(self._rivals())
 
     def plot_positions(self) -> "Figure":
         """A figure of the price, with the position wanted beneath it."""
@@ -109,10 +163,43 @@ class Result(Accounts):
 
     def evidence(self) -> Evidence:
         """The sentences and tables that `print` and `report` show."""
-        return summary.evidence(self, self.buy_and_hold, self.one_bar_later, self.break_even_bps)
+        verdict, headline = self._finding
+        remarks = [*summary.remarks(self), *self._remarks()]
+        tables = [
+            summary.performance(self._rivals()),
+            summary.checks(self, self.one_bar_later, self.break_even_bps),
+            *self._more_tables(),
+        ]
+        return Evidence(headline, remarks, tables, verdict)
+
+    def _rivals(self) -> dict[str, Accounts]:
+        holding = "Buy-and-hold" if self.panel.n_symbols == 1 else "Equal weights"
+        if not self.terms.fractional:
+            holding = "Buy-and-hold"
+        same = self._is_plain or self.benchmark.equity.equals(self.buy_and_hold.equity)
+        benchmark = {} if same else {"Always long": self.benchmark}
+        return {"Strategy": self, **benchmark, holding: self.buy_and_hold}
+
+    def _remarks(self) -> list[str]:
+        return [
+            "The verdict cannot know how these targets were chosen. If they were fitted to these "
+            "bars, or picked from several tries, it flatters them."
+        ]
+
+    def _more_tables(self) -> list[Table]:
+        return [summary.symbols(self)] if self.panel.n_symbols > 1 else []
 
     def _figures(self) -> dict[str, "Figure"]:
-        return {"Equity": self.plot_equity(), "Price and positions": self.plot_positions()}
+        figures = {"Equity": self.plot_equity()}
+        if self.panel.n_symbols <= _MOST_PRICES_DRAWN:
+            figures["Price and positions"] = self.plot_positions()
+        if not self._is_plain:
+            figures["Exposure and leverage"] = self.plot_exposure()
+        if self.panel.n_symbols > 1:
+            figures["Profit by symbol"] = self.plot_symbols()
+        if len(self.yearly_returns) > 1:
+            figures["Return by year"] = self.plot_years()
+        return figures
 
     def __repr__(self) -> str:
         return str(self.evidence())

@@ -1,44 +1,67 @@
 """A backtest's figures, put into sentences and tables."""
 
 import math
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
 from dynaq.market.accounts import Accounts
 from dynaq.market.bars import stamp
+from dynaq.market.sizing import Risk
 from dynaq.market.terms import Terms
-from dynaq.report.evidence import Evidence, Table, figures_table, money, percent
+from dynaq.report.evidence import Table, figures_table, money, percent
 
 _CHARGES = {
     "bps": "{:g} bps",
     "per_order": "{:g} an order",
     "per_unit": "{:g} a unit",
     "impact": "{:g} per unit squared",
+    "spread": "half a spread of {:g}",
     "borrow": "{:.2%} a year to borrow",
+    "financing": "{:.2%} a year on borrowed cash",
 }
+_SYMBOLS_SHOWN = 10
+_CASH_ROUNDING = 1.05  # costs and drift alone can take a full position a little past equity
 
 
-def evidence(result: Accounts, held: Accounts, later: Accounts, break_even: float) -> Evidence:
-    times = result.equity.index
-    headline = (
-        f"After costs, these targets returned {percent(result.stats['total_return'])}, and "
-        f"buy-and-hold {percent(held.stats['total_return'])}."
-    )
-    span = f"Tested on {len(times):,} bars from {stamp(times[0])} to {stamp(times[-1])}"
-    remarks = [*_plain_facts(result), f"{span}, {describe_terms(result.terms)}."]
-    return Evidence(
-        headline, remarks, [_performance(result, held), _checks(result, later, break_even)]
-    )
+def remarks(result: Accounts) -> list[str]:
+    times, n_symbols = result.equity.index, result.panel.n_symbols
+    size = f"{n_symbols:,} symbols and " * (n_symbols > 1) + f"{len(times):,} bars"
+    span = f"Tested on {size} from {stamp(times[0])} to {stamp(times[-1])}"
+    return [*_plain_facts(result), f"{span}, {describe_terms(result.terms)}.", *_unpaid(result)]
 
 
 def describe_terms(terms: Terms) -> str:
-    amounts = {name: getattr(terms.costs, name) for name in _CHARGES}
-    charges = [_CHARGES[name].format(amount) for name, amount in amounts.items() if amount]
+    charges = [_charge(name, rate) for name in _CHARGES if (rate := getattr(terms.costs, name))]
+    if isinstance(risk := terms.sizing, Risk):
+        size = f"for {risk.volatility:.1%} volatility within {risk.max_leverage:g}x leverage"
+    else:
+        size = "in shares of equity" if terms.fractional else "in units"
     return (
         f"filling {'on the next bar' if terms.lag else 'at the deciding close'}, "
-        f"sized in {'shares of equity' if terms.fractional else 'units'} "
-        f"from {terms.cash:,.10g}, paying {' and '.join(charges) or 'no costs'}"
+        f"{f'holding only from {terms.session}, ' if terms.session else ''}"
+        f"sized {size} from {terms.cash:,.10g}, paying {' and '.join(charges) or 'no costs'}"
     )
+
+
+def _charge(name: str, rate: Any) -> str:
+    if isinstance(rate, str):
+        return f"half of each bar's {rate!r}"
+    if isinstance(rate, dict):
+        return f"up to {_CHARGES[name].format(max(rate.values()))}, by symbol"
+    return _CHARGES[name].format(rate)
+
+
+def _unpaid(result: Accounts) -> list[str]:
+    """The costs that these positions would have run up, but that were left at zero."""
+    costs, net = result.terms.costs, result.exposure["net"]
+    unpaid = []
+    if not costs.borrow and (result.orders < 0).any():
+        unpaid.append("borrow, the fee for selling short")
+    if not costs.financing and net.max() > _CASH_ROUNDING:
+        unpaid.append(f"financing, though net exposure reached {net.max():.1f}x equity")
+    return [f"Not charged: {'; '.join(unpaid)}."] if unpaid else []
 
 
 def _plain_facts(result: Accounts) -> list[str]:
@@ -60,16 +83,16 @@ def _plain_facts(result: Accounts) -> list[str]:
     return facts
 
 
-def _performance(result: Accounts, held: Accounts) -> Table:
-    columns = {"Strategy": result.stats, "Buy-and-hold": held.stats}
+def performance(runs: Mapping[str, Accounts]) -> Table:
+    columns = {name: run.stats for name, run in runs.items()}
     table = figures_table("After costs", columns)
     total, *rest = table.rows
-    profits = (money(stats["final_equity"] - result.terms.cash) for stats in columns.values())
+    profits = (money(run.stats["final_equity"] - run.terms.cash) for run in runs.values())
     trades = (f"{stats['n_trades']:,.0f}" for stats in columns.values())
     return table._replace(rows=[total, ("Profit", *profits), *rest, ("Trades", *trades)])
 
 
-def _checks(result: Accounts, later: Accounts, bps: float) -> Table:
+def checks(result: Accounts, later: Accounts, bps: float) -> Table:
     low, high = result.sharpe_interval
     unusual = "no trades" if math.isnan(bps) else {0: "loses at 0 bps", math.inf: "none"}.get(bps)
     rows = [
@@ -79,3 +102,23 @@ def _checks(result: Accounts, later: Accounts, bps: float) -> Table:
         ("Total return, filled one bar later", percent(later.stats["total_return"])),
     ]
     return Table("Checks", ("", ""), rows)
+
+
+def symbols(result: Accounts) -> Table:
+    """Those that made or lost the most, and the rest together."""
+    table = result.by_symbol.sort_values("profit", key=abs, ascending=False)
+    shown, rest = (
+        table.head(_SYMBOLS_SHOWN).sort_values("profit", ascending=False),
+        table[_SYMBOLS_SHOWN:],
+    )
+    lines = [*shown.iterrows(), *([(f"{len(rest):,} more", rest.sum())] if len(rest) else [])]
+    rows = [
+        (
+            str(name),
+            money(row["profit"]),
+            percent(row["share_of_gain"], ""),
+            f"{row['n_trades']:,.0f}",
+        )
+        for name, row in lines
+    ]
+    return Table("Symbol", ("", "Profit", "Share of the total", "Trades"), rows)

@@ -1,50 +1,85 @@
-"""Did the timing beat luck?
+"""Did the strategy beat luck?
 
-Each bar, the strategy's gain after costs is compared with the gain from holding its average
-target. Drift adds the same to both, so only timing can make the mean difference positive.
+Drift pays anyone who holds, so a gain is first measured against holding. For one asset, each bar's
+gain after costs is set against the gain of the average target. For a book of several, or one that
+is sized by risk, its return is set against its share of a benchmark's.
 """
 
 import math
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from dynaq._checks import Floats
-from dynaq.market.stats import standard_error
+from dynaq.market.accounts import Accounts
+from dynaq.market.stats import periods_per_year, regress, standard_error
 from dynaq.report.evidence import percent
-from dynaq.trading.observations import Observations
+
+Verdict: TypeAlias = Literal["edge", "no edge", "too little data"]
 
 MIN_TEST_BARS = 250
 SIGNIFICANCE = 0.05
 _SIZE_SPAN = 100
+_ROUNDING = 1e-9  # of the returns' deviation
+_FIRST_BARS = 20  # until then, a running beta is mostly noise
 
 
 class Finding(NamedTuple):
-    verdict: str
+    verdict: Verdict
     sentence: str
 
 
-def timing_p_value(seen: Observations, targets: Floats) -> float:
-    """One-sided, with Newey and West's standard error."""
-    moves = seen.moves[:, 0]
-    wanted = targets[: len(moves)]
+def timing_p_value(run: Accounts) -> float:
+    """For one asset. One-sided, with Newey and West's standard error."""
+    terms, panel = run.terms, run.panel
+    moves = np.nan_to_num(terms.moves(pd.DataFrame(panel.fills).ffill().to_numpy())[:, 0])
+    # An order waits for a price, and until then the one before it stays in force.
+    filled = ~np.isnan(panel.fills[terms.lag :][: len(moves), 0])
+    wanted = np.asarray(pd.Series(run.orders[: len(moves), 0]).where(filled).ffill().fillna(0))
     if len(moves) < 2 or (wanted == wanted[0]).all():
         return 1.0
-    prices = seen.panel.fills[seen.terms.lag :, 0][: len(moves)]
-    charges = seen.charge(np.insert(wanted[:-1], 0, 0.0), wanted, prices)
-    excess = _above_average(wanted)
-    if seen.terms.fractional:
-        return _p_value(excess, moves, charges)
+    held, bars = np.insert(wanted[:-1], 0, 0.0), slice(terms.lag, terms.lag + len(moves))
+    charges = panel.charge(
+        terms, held[:, None], wanted[:, None], periods_per_year(panel.times), bars
+    )
+    excess, charges = _above_average(wanted), np.nan_to_num(charges[:, 0])
+    p_value = _p_value(excess * (moves - moves.mean()) - charges)
+    if terms.fractional:
+        return p_value
     # Moves in money grow with the price, so merely being long late would pass for timing.
     sizes = pd.Series(np.abs(moves)).ewm(span=_SIZE_SPAN).mean().replace(0.0, np.inf).to_numpy()
-    return max(_p_value(excess, moves, charges), _p_value(excess, moves / sizes, charges / sizes))
+    moves, charges = moves / sizes, charges / sizes
+    return max(p_value, _p_value(excess * (moves - moves.mean()) - charges))
 
 
-def _p_value(excess: Floats, moves: Floats, charges: Floats) -> float:
-    advantage = excess * (moves - moves.mean()) - charges
-    error = standard_error(advantage)
-    return math.erfc(advantage.mean() / error / math.sqrt(2)) / 2 if error > 0 else 1.0
+def alpha_p_value(run: Accounts, benchmark: Accounts) -> float:
+    """Of the return that is left once the benchmark's share is taken out.
+
+    The beta of the whole test knows where prices went, and would flatter a slow contrarian. A
+    running beta lags, and would flatter a book that was long only late. So both must pass.
+    """
+    n_bars = min(len(run.returns), len(benchmark.returns))
+    ours, theirs = (_gains(each)[:n_bars] for each in (run, benchmark))
+    if n_bars <= _FIRST_BARS:
+        return 1.0
+    alphas = ours - regress(theirs, ours)[0] * theirs
+    if alphas.std() <= _ROUNDING * ours.std():
+        return 1.0
+    squares = np.cumsum(theirs * theirs)
+    betas = np.cumsum(theirs * ours) / np.where(squares > 0, squares, np.inf)
+    running = (ours[1:] - betas[:-1] * theirs[1:])[_FIRST_BARS - 1 :]
+    return max(_p_value(alphas), _p_value(running))
+
+
+def _gains(run: Accounts) -> Floats:
+    """Units do not grow with equity, so theirs are in money."""
+    return np.asarray(run.returns if run.terms.fractional else np.diff(run.equity))
+
+
+def _p_value(advantages: Floats) -> float:
+    error = standard_error(advantages)
+    return math.erfc(advantages.mean() / error / math.sqrt(2)) / 2 if error > 0 else 1.0
 
 
 def _above_average(targets: Floats) -> Floats:
@@ -58,18 +93,29 @@ def _above_average(targets: Floats) -> Floats:
     return excess - np.cumsum(excess / counts[::-1])
 
 
-def judge(n_bars: int, n_trades: float, total_return: float, p_value: float) -> Finding:
+def judge(
+    n_bars: int,
+    n_trades: float,
+    total_return: float,
+    p_value: float,
+    by_timing: bool = True,
+    subject: str = "out of sample and after costs, the strategy",
+) -> Finding:
     if n_bars < MIN_TEST_BARS:
         reason = f"a verdict needs {MIN_TEST_BARS} test bars, and there are {n_bars}"
         return Finding("too little data", f"Too little data: {reason}.")
     if n_trades == 0:
         return Finding("no edge", "No edge: the strategy found nothing worth its costs.")
-    outcome = f"out of sample and after costs, the strategy returned {percent(total_return)}"
-    chance = "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"
+    outcome = f"{subject} returned {percent(total_return)}"
     if total_return <= 0:
         return Finding("no edge", f"No edge: {outcome}.")
+    who, rival = (
+        ("the timing ", "holding the average exposure") if by_timing else ("", "being long")
+    )
+    rival += "" if by_timing else " under the same sizing"
+    chance = "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"
     if p_value < SIGNIFICANCE:
-        timing = f"and its timing beat holding its average exposure ({chance})"
-        return Finding("edge", f"Edge: {outcome}, {timing}.")
-    timing = f"but its timing did not clearly beat holding its average exposure ({chance})"
-    return Finding("no edge", f"No edge: {outcome}, {timing}.")
+        return Finding("edge", f"Edge: {outcome}, and {who}beat {rival} ({chance}).")
+    return Finding(
+        "no edge", f"No edge: {outcome}, but {who}did not clearly beat {rival} ({chance})."
+    )

@@ -11,10 +11,9 @@ from dynaq._checks import Floats
 from dynaq.market.accounts import Accounts
 from dynaq.market.bars import stamp
 from dynaq.market.stats import returns_of, sharpe_ratio
-from dynaq.report.evidence import Evidence, Table, percent
-from dynaq.research.folds import Fold, accuracy, run_folds, windows
+from dynaq.report.evidence import Table, percent
+from dynaq.research.folds import Fold, accuracy, run_folds, split, windows
 from dynaq.research.result import Result
-from dynaq.research.verdict import judge, timing_p_value
 from dynaq.trading.base import BaseStrategy
 from dynaq.trading.observations import Observations
 from dynaq.trading.strategy import Strategy
@@ -27,7 +26,7 @@ _FOLDS_SHOWN = 24
 
 def walk_forward(
     strategy: BaseStrategy[Any],
-    bars: "pd.DataFrame | pd.Series[Any]",
+    bars: Any,
     train: int | None = None,
     test: int | None = None,
     *,
@@ -40,8 +39,9 @@ def walk_forward(
     ----------
     strategy : Strategy or ForecastStrategy
         It is left as it was.
-    bars : DataFrame or Series
-        Bars with a close, or the closes alone.
+    bars : DataFrame, Series, dict or Pair
+        One symbol's bars or closes; a panel, which is a dict of those by symbol or a DataFrame of
+        closes; or a pair.
     train : int, optional
         The bars before the first window; by default a third of them.
     test : int, optional
@@ -63,46 +63,49 @@ def walk_forward(
     """
     if not isinstance(strategy, BaseStrategy):
         raise TypeError(f"walk_forward takes a strategy first, not {type(strategy).__name__}")
+    strategy = strategy.suited_to(bars)
     seen = strategy.observe(bars)
     plan = windows(len(seen), train, test, rolling)
     return WalkForward(seen, run_folds(strategy, seen, plan, progress))
 
 
 class WalkForward(Result):
-    """A `Result` over the test bars alone.
+    """A `Result` over the test bars alone, which also has its `folds` and its `strategy`."""
 
-    Attributes
-    ----------
-    verdict : str
-        "edge", "no edge" or "too little data".
-    p_value : float
-        The chance of timing this good by luck alone.
-    targets : Series
-        The position wanted after each test bar.
-    strategy : Strategy or ForecastStrategy
-        As fitted for the last window.
-    """
+    _SUBJECT = "out of sample and after costs, the strategy"
 
     def __init__(self, seen: Observations, folds: Sequence[Fold]) -> None:
-        tested = seen[folds[0].window.test.start :]
-        targets = np.concatenate([fold.decisions.positions for fold in folds])
-        super().__init__(tested.panel, targets, seen.terms)
-        self._seen, self._folds, self.strategy = seen, folds, folds[-1].fitted
-        self.targets = pd.Series(targets[:, 0], tested.panel.times, name="target", copy=True)
-        self.p_value = timing_p_value(tested, targets[:, 0])
-        self.verdict, self._headline = judge(
-            len(tested), self.stats["n_trades"], self.stats["total_return"], self.p_value
-        )
+        self._seen, self._folds, self._plan = seen, folds, [fold.window for fold in folds]
+        panel, terms = seen[self._plan[0].test.start :].traded
+        super().__init__(panel, np.concatenate([fold.orders for fold in folds]), terms)
+
+    @cached_property
+    def strategy(self) -> Any:
+        """The strategy as it was fitted for the last window."""
+        _, past, _ = next(split(self._seen, self._plan[-1:]))
+        return self._folds[-1].fitted.signed(past)
+
+    @cached_property
+    def benchmark(self) -> Result:
+        """The result of being long throughout, under the strategy's own sizing and session."""
+        sizer, orders = self._seen.sizer(), []
+        largest = max(map(abs, self._folds[-1].fitted.positions))
+        for _, past, coming in split(self._seen, self._plan):
+            orders.append(
+                coming.orders(np.where(coming.closed, 0.0, largest), sizer, past.periods_per_year)
+            )
+        return Result(self.panel, np.concatenate(orders), self.terms)
 
     @cached_property
     def in_sample(self) -> pd.DataFrame:
         """A row for each window: the `stats` of its fit on the bars that it learned from."""
         rows = []
-        for fold in self._folds:
-            past = self._seen[fold.window.train]
-            decisions = fold.fitted.decide(past, np.zeros(1))
-            stats = Accounts(past.panel, decisions.positions, self.terms).stats
-            rows.append(stats.to_dict() | accuracy([decisions], past))
+        for fold, (_, past, _) in zip(self._folds, split(self._seen, self._plan), strict=True):
+            decisions = fold.fitted.decide(past, np.zeros(past.panel.n_symbols))
+            orders = past.orders(decisions.positions, past.sizer(), past.periods_per_year)
+            stats = Accounts(past.traded[0], orders, self.terms).stats.to_dict()
+            moves = past.moves if decisions.forecasts is not None else np.empty(0)
+            rows.append(stats | accuracy([decisions], moves))
         return pd.DataFrame(rows).rename_axis("fold")
 
     @cached_property
@@ -132,6 +135,7 @@ class WalkForward(Result):
                     "train_return": fit["total_return"],
                     "test_return": (opening[stop] - opening[start]) / base,
                 }
+                | ({"hedge_ratio": fold.fitted.hedge_ratio} if fold.fitted.hedge else {})
             )
         return pd.DataFrame(rows).rename_axis("fold")
 
@@ -148,10 +152,14 @@ class WalkForward(Result):
             raise TypeError(f"a {type(self.strategy).__name__} has no Q table to draw")
         return self.strategy.policy.plot()
 
-    def evidence(self) -> Evidence:
-        plain = super().evidence()
-        remarks = [*plain.remarks, *self.strategy.remarks()]
-        return Evidence(self._headline, remarks, [*plain.tables, self._fold_table()], self.verdict)
+    def _remarks(self) -> list[str]:
+        return list(self._folds[-1].fitted.remarks())
+
+    def _more_tables(self) -> list[Table]:
+        shares = self._folds[-1].fitted.influence()
+        rows = [(str(name), percent(share, sign="")) for name, share in shares.items()]
+        looks = [Table("The latest policy looks at", ("", "Influence"), rows)] if rows else []
+        return [*looks, *super()._more_tables(), self._fold_table()]
 
     def _fold_table(self) -> Table:
         shown = self.folds.tail(_FOLDS_SHOWN)
@@ -175,6 +183,6 @@ class WalkForward(Result):
         return figures | {"In sample and out of sample": self.plot_folds()}
 
     def _full_size(self) -> Floats:
-        if self.terms.fractional:
+        if self.terms.fractional or self._folds[-1].fitted.hedge:
             return super()._full_size()
-        return np.array([max(map(abs, self.strategy.positions))])
+        return np.full(self.panel.n_symbols, max(map(abs, self._folds[-1].fitted.positions)))

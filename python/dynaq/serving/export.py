@@ -8,7 +8,7 @@ import numpy as np
 from jinja2 import Environment, PackageLoader
 
 from dynaq.control.policy import Policy
-from dynaq.market.features import KINDS
+from dynaq.market.feature_kinds import KINDS
 
 
 def table_of(saved: Any) -> Policy:

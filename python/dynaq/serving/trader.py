@@ -13,7 +13,8 @@ from dynaq import _core as core
 from dynaq._checks import positive_number, real_number, whole_number
 from dynaq.control.policy import Policy
 from dynaq.market.bars import as_bars, listed, priced
-from dynaq.market.features import Feature, Input, describe, feature_values
+from dynaq.market.feature_kinds import Indicator, Input
+from dynaq.market.features import describe, feature_values
 
 _SNAPSHOT_VERSION = 1
 _BAD_CLOSE, _BAD_POSITION = 1, 2  # dynaq_status
@@ -41,7 +42,9 @@ class Trader:
     """Gives `strategy.targets(bars)`, bar for bar, in constant memory. Get one from
     `strategy.trader()`, and use it from one thread at a time."""
 
-    def __init__(self, policy: Policy, features: Sequence[Feature], fractional: bool) -> None:
+    def __init__(
+        self, policy: Policy, features: Sequence[Indicator | Input], fractional: bool
+    ) -> None:
         self._policy, self._features, self._fractional = policy, features, fractional
         self._own = [feature for feature in features if isinstance(feature, Input)]
         # The last close, each feature's last value, then each feature's own memory.

@@ -57,14 +57,6 @@ class Autoregression(NamedTuple):
         return np.asarray(odds / odds.sum(axis=1, keepdims=True))
 
 
-def regress(x: Floats, y: Floats) -> tuple[float, Floats]:
-    """The least-squares slope of `y` on `x`, beside a constant, and the residuals."""
-    x, y = x - x.mean(), y - y.mean()
-    spread = float((x * x).sum())
-    slope = float((x * y).sum()) / spread if spread else 0.0
-    return slope, y - slope * x
-
-
 def generator(seed: int, stream: int) -> np.random.Generator:
     """Training and evaluation draw from different streams, also under the same seed."""
     return np.random.default_rng([stream, whole_number("seed", seed)])

@@ -15,7 +15,7 @@ from dynaq._checks import Bools, Floats, Ints
 from dynaq.report.progress import progress_bar
 from dynaq.rl.learner import QLearner
 from dynaq.rl.schedules import Harmonic
-from dynaq.tasks.autoregression import Autoregression, regress
+from dynaq.tasks.autoregression import Autoregression
 from dynaq.tasks.induction import best_inventories
 from dynaq.tasks.order import Order
 
@@ -57,7 +57,7 @@ class Forecast(NamedTuple):
         now, later = signals[:, :-1].ravel(), signals[:, 1:].ravel()
         if len(now) < 3 or np.ptp(now) == 0:
             return cls.none()
-        from dynaq.market.stats import standard_error
+        from dynaq.market.stats import regress, standard_error
 
         slope, surprises = regress(now, moves[:, :-1].ravel())
         margin = _SIGNIFICANT * standard_error((now - now.mean()) * surprises) / float(now.var())

@@ -12,8 +12,8 @@ import pandas as pd
 from dynaq._checks import Floats, one_of, real_number, whole_number
 from dynaq.market.bars import as_bars
 from dynaq.market.costs import DEFAULT_COSTS, Costs, as_costs
-from dynaq.market.stats import periods_per_year, sharpe_ratio
-from dynaq.tasks.autoregression import MAX_HALF_LIFE, generator, regress
+from dynaq.market.stats import periods_per_year, regress, sharpe_ratio
+from dynaq.tasks.autoregression import MAX_HALF_LIFE, generator
 from dynaq.tasks.reversion_learning import PriceModel, plan, train
 from dynaq.tasks.reversion_policy import MeanReversionPolicy
 from dynaq.tasks.reversion_terms import ReversionTerms

@@ -6,9 +6,8 @@ import numpy as np
 import pandas as pd
 
 from dynaq._checks import Floats, Ints
-from dynaq.market.bars import as_bars, listed, name_key
-from dynaq.market.panel import Panel
-from dynaq.market.terms import Terms
+from dynaq.market.bars import as_bars, column_named, listed
+from dynaq.market.fills import fill_prices
 from dynaq.tasks.execution_policy import gap_to_average
 
 MIN_WINDOWS = 10
@@ -30,7 +29,7 @@ class Windows(NamedTuple):
         span = max(periods, 2) if signal is None else None
         known = gap_to_average(bars["close"], span) if span else _given_signal(bars, signal)
         signals = known.shift().to_numpy(np.float64, na_value=np.nan)
-        fills = Panel.of(bars, Terms(fill="next", sizing="units")).fills[:, 0]
+        fills = fill_prices(bars, "next")
         usable = np.flatnonzero(np.isfinite(fills) & np.isfinite(signals))
         times = pd.DatetimeIndex(bars.index)
         firsts = _first_bars(times[usable], periods)
@@ -72,10 +71,9 @@ class Windows(NamedTuple):
 
 def _given_signal(bars: pd.DataFrame, signal: Any) -> "pd.Series[Any]":
     if isinstance(signal, str):
-        names = [name for name in bars.columns if name_key(name) == name_key(signal)]
-        if not names:
-            raise ValueError(f"bars has no column {signal!r}; it has {listed(bars.columns)}")
-        signal = bars[names[0]]
+        name, signal = signal, column_named(bars, signal)
+        if signal is None:
+            raise ValueError(f"bars has no column {name!r}; it has {listed(bars.columns)}")
     if not isinstance(signal, pd.Series) or not pd.api.types.is_numeric_dtype(signal):
         raise TypeError("signal must be a Series of numbers, or the name of such a column")
     if not signal.index.equals(bars.index):

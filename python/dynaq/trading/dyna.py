@@ -1,59 +1,155 @@
-"""The default learner: screen the features, model the market, and plan (docs/strategy.md)."""
+"""The default learner: find the market states that matter, model them, and plan on the model.
+
+One symbol's states are the bins of the features that pass `screening`. Pooled symbols' states are
+the bins of one forecast, from `admission`, and a class of cost. docs/strategy.md has the reasons.
+"""
 
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from dynaq._checks import Floats
+from dynaq._checks import Bools, Floats, Indices
 from dynaq.control.market import Market, count_transitions
 from dynaq.control.planner import action_values
-from dynaq.control.policy import Policy
+from dynaq.control.policy import Policy, best_levels
 from dynaq.control.task import Task, risk_charge
-from dynaq.market.bins import Grid
+from dynaq.market.bins import Grid, quantile_edges, totals
+from dynaq.market.scores import Forecast
 from dynaq.trading.observations import Observations
-from dynaq.trading.policy import changes, earnings, greedy_policy, quantile_grid
+from dynaq.trading.policy import changes, earnings, quantile_grid
+from dynaq.trading.pooled import PooledObservations
 from dynaq.trading.screening import Term, screen
 from dynaq.trading.settings import Learning
 from dynaq.trading.shrinkage import estimate_moves
 
 GAMMA = 0.99
+POOLED_AXES = ("forecast", "cost")
 _MOST_STATES, _MOST_BINS, _FEWEST_BINS = 256, 32, 4
 _BARS_A_STATE = 20
 _SHARPE_ROUNDS = 2
 _SHORT_HURDLE = 0.002  # deviations a bar: a short that promises nothing is closed, not left open
+_FORECAST_BINS = 20
+_COST_EDGES = np.ldexp(
+    1.0, np.arange(-7, 3)
+)  # in deviations: each class costs twice the one before
+_MODELLED_CELLS = 60_000
+_FULL_SIZE = 0.95  # the largest position goes to forecasts beyond this quantile of their sizes
 
 
-def learn(seen: Observations, names: Sequence[str], task: Task, settings: Learning) -> Policy:
-    """Bin those of the features, called `names`, that earn it, and solve `task` on their states."""
+class _Model(NamedTuple):
+    grid: Grid
+    market: Market
+    states: Indices  # the training bars' own
+    modelled: Bools  # whether the model speaks for each state
+
+
+def learn(seen: Observations, task: Task, settings: Learning) -> Policy:
+    """Bin those of one symbol's features that earn it, and solve `task` on their states."""
     columns, moves = seen.examples
     room = min(len(moves) / _BARS_A_STATE, _MOST_STATES) + 0.5  # so that exact roots round safely
     most_features = int(math.log(room, max(settings.bins or 0, _FEWEST_BINS)))
     terms = screen(columns, moves, max(most_features, 1))
 
+    def planned(grid: Grid, terms: Sequence[Term]) -> Policy:
+        states = grid.states(columns)
+        transitions = count_transitions(states[:-1], states[1:], grid.n_states)
+        estimates = estimate_moves(states, moves, grid.shape, terms, settings.drift == "learn")
+        met = np.bincount(states, minlength=grid.n_states) > 0
+        return _plan(_Model(grid, Market(transitions, *estimates), states, met), task, settings.aim)
+
     if terms:
         used = {feature for term in terms for feature in term.features}
         n_bins = settings.bins or max(2, min(int(room ** (1 / len(used))), _MOST_BINS))
         bins = [n_bins if i in used else 1 for i in range(len(columns))]
-        grid = quantile_grid(names, columns, bins, len(task.inventory.levels))
-        policy = _plan_on(seen, grid, terms, task, settings.aim)
+        policy = planned(
+            quantile_grid(seen.names, columns, bins, len(task.inventory.levels)), terms
+        )
         # A pattern that loses even on its training bars is not worth trading.
-        if earnings(policy, grid.states(columns), moves, task.charges).sum() >= 0:
+        if earnings(policy, policy.grid.states(columns), moves, task.charges).sum() >= 0:
             return policy
-    return _plan_on(seen, Grid(dict.fromkeys(names, np.empty(0))), [], task, settings.aim)
+    return planned(Grid(dict.fromkeys(seen.names, np.empty(0))), [])
 
 
-def _plan_on(seen: Observations, grid: Grid, terms: Sequence[Term], task: Task, aim: str) -> Policy:
-    columns, moves = seen.examples
-    states, levels = grid.states(columns), task.inventory.levels
-    visits = np.bincount(states, minlength=grid.n_states)
-    transitions = count_transitions(states[:-1], states[1:], grid.n_states)
-    market = Market(transitions, *estimate_moves(states, moves, grid.shape, terms))
+def learn_pooled(
+    seen: PooledObservations, forecast: Forecast, task: Task, settings: Learning
+) -> Policy:
+    """Solve `task` over the bins of a forecast, for each class of cost."""
+    forecasts, costs, follows = _sampled_paths(seen, forecast)
+    levels = task.inventory.levels
+    n_bins = settings.bins or min(max(len(forecasts) // _BARS_A_STATE, 2), _FORECAST_BINS)
+    cost_edges, charges = _cost_classes(seen, levels)
+    grid = Grid(
+        dict(zip(POOLED_AXES, (quantile_edges(forecasts, n_bins), cost_edges), strict=True))
+    )
+    (n_bins, n_classes), states = grid.shape, grid.states([forecasts, costs])
+
+    # A symbol keeps its class, and its forecast moves alike in every class.
+    bins = states // n_classes
+    steps = count_transitions(bins[:-1][follows], bins[1:][follows], n_bins)
+    drifts: Floats = totals(bins, forecasts, n_bins) / np.maximum(
+        np.bincount(bins, minlength=n_bins), 1
+    )
+    market = Market(
+        np.asarray(np.kron(steps, np.eye(n_classes))),
+        drifts.repeat(n_classes),
+        np.ones(grid.n_states),
+    )
+    model = _Model(grid, market, states, np.ones(grid.n_states, bool))
+    task = replace(task, charges=np.tile(charges, (n_bins, 1, 1)))
+    if n_bins == 1:  # with nothing to tell bars apart, there is nothing to size by
+        return _plan(model, task, settings.aim, rounds=0)
+    full_size = np.quantile(np.abs(forecasts), _FULL_SIZE) / np.abs(levels).max()
+    return _plan(model, task, settings.aim, float(full_size))
+
+
+def _sampled_paths(seen: PooledObservations, forecast: Forecast) -> tuple[Floats, Floats, Bools]:
+    """Forecasts and costs along an even spread of the symbols, one symbol after another; and
+    whether each of them but the first follows on from the one before."""
+    usable, risk = ~seen.closed, seen.risk
+    counts = np.count_nonzero(usable, axis=0)
+    symbols = np.flatnonzero(counts)[
+        :: min(counts.sum() // _MODELLED_CELLS + 1, len(counts) // 8 + 1)
+    ]
+    weighed = (forecast.own != 0) | (forecast.relative != 0)
+    nothing = np.zeros((len(seen), len(symbols)), np.float32)
+    scores = [c[:, symbols] if w else nothing for c, w in zip(seen.columns, weighed, strict=True)]
+    forecasts = forecast.without_means(scores) - forecast.means(seen.columns, risk.shares)
+    costs = risk.costs[:, symbols] / risk.deviations[:, symbols]
+    cells = np.flatnonzero(usable[:, symbols].T)
+    follows = (np.diff(cells) == 1) & (cells[1:] % len(seen) != 0)
+    return forecasts.ravel("F")[cells], costs.ravel("F")[cells], follows
+
+
+def _cost_classes(seen: PooledObservations, levels: Floats) -> tuple[Floats, Floats]:
+    """The edges between the classes that occur, and their charges by (class, held, wanted)."""
+    open_bars = np.flatnonzero(~seen.closed.all(axis=1))
+    bars = open_bars[:: len(open_bars) * seen.panel.n_symbols // 2000 + 1]
+    known = ~seen.closed[bars] & ~np.isnan(seen.panel.closes[bars])
+    costs = (seen.risk.costs[bars] / seen.risk.deviations[bars])[known]
+    classes = _COST_EDGES.searchsorted(costs)
+    met, counts = np.unique(classes, return_counts=True)
+    # A rare cheap class joins the next dearer. A rare dear one stays, lest its cost be ignored.
+    met = met[counts.cumsum() > len(costs) // 20]
+    edges = _COST_EDGES[met[:-1]]
+    classes, charges = edges.searchsorted(costs), seen.charges(levels, bars, seen.periods_per_year)
+    charges = charges[:, :, known]
+    return edges, np.array([charges[:, :, classes == i].mean(axis=-1) for i in range(len(met))])
+
+
+def _plan(
+    model: _Model, task: Task, aim: str, aversion: float = 0.0, rounds: int = _SHARPE_ROUNDS
+) -> Policy:
+    """For the best Sharpe ratio, charge for variance: first at `aversion`, and then at the rate
+    that the last plan earned on it, which is its mean gain over its mean squared gain."""
+    grid, market, states, modelled = model
+    levels, visits = task.inventory.levels, np.bincount(states, minlength=grid.n_states)
 
     def planned(penalties: Floats | float) -> Policy:
         q = action_values(replace(task, penalties=penalties), market)
-        return greedy_policy(grid, levels, q, visits)
+        return Policy(grid, levels, best_levels(q, modelled), q=q, visits=visits)
 
     if aim == "profit":
         return planned(0.0)
@@ -61,15 +157,13 @@ def _plan_on(seen: Observations, grid: Grid, terms: Sequence[Term], task: Task, 
     gains = market.drifts[:, None, None] * levels - task.charges
     noise = market.variances[:, None] * levels**2
     hurdles = _SHORT_HURDLE * np.sqrt(noise) * (levels < 0)
-    policy = planned(hurdles)
-    for _ in range(_SHARPE_ROUNDS):
-        # The best Sharpe ratio needs a risk aversion of mean gain over mean squared gain.
+    for rounds_left in range(rounds, -1, -1):
+        policy = planned(hurdles + risk_charge(noise, max(aversion - task.risk_aversion, 0.0)))
         held, taken = changes(policy, states)
         entries = (states * len(levels) + held) * len(levels) + taken
         counts = np.bincount(entries, minlength=gains.size).reshape(gains.shape)
         earned = (counts * gains).sum()
-        if earned <= 0:
+        if earned <= 0 or not rounds_left:
             break
         aversion = earned / (counts * (gains**2 + noise[:, None])).sum()
-        policy = planned(hurdles + risk_charge(noise, max(aversion - task.risk_aversion, 0.0)))
     return policy

@@ -8,8 +8,10 @@ import numpy as np
 import pandas as pd
 
 from dynaq._checks import require_extra, whole_number
+from dynaq.market.bars import is_panel
 from dynaq.market.costs import DEFAULT_COSTS, Costs
 from dynaq.market.ledger import Ledger
+from dynaq.market.terms import Fill, Sizing
 from dynaq.trading import textbook
 from dynaq.trading.policy import quantile_grid
 from dynaq.trading.settings import MAX_BINS
@@ -54,13 +56,15 @@ class TradingEnv(gymnasium.Env[Observation, Any]):
         features: Any = None,
         positions: Iterable[float] = (-1, 0, 1),
         costs: Costs = DEFAULT_COSTS,
-        fill: str = "next",
-        sizing: str = "fraction",
+        fill: Fill = "next",
+        sizing: Sizing = "fraction",
         cash: float = 100_000,
         bins: int = textbook.BINS,
         train: "pd.DataFrame | pd.Series[Any] | None" = None,
     ) -> None:
         strategy = Strategy(features, positions, costs, fill, sizing, cash, learner="q")
+        if is_panel(bars) or not isinstance(sizing, str):
+            raise ValueError('the environment trades one symbol, sized by "fraction" or "units"')
         seen = strategy.observe(bars)
         samples, _ = (seen if train is None else strategy.observe(train)).examples
         n_bins = [whole_number("bins", bins, 2, MAX_BINS)] * len(samples)
@@ -90,7 +94,12 @@ class TradingEnv(gymnasium.Env[Observation, Any]):
         )
         self._targets = np.zeros((len(seen), 1))
         terms = replace(seen.terms, fill="next")
-        self._ledger = Ledger(replace(seen.panel, fills=fills), self._targets, terms)
+        spreads = seen.panel.spreads
+        if spreads is not None and not seen.terms.lag:
+            spreads = np.roll(spreads, 1)
+        self._ledger = Ledger(
+            replace(seen.panel, fills=fills, spreads=spreads), self._targets, terms
+        )
         self._ledger.run(1)
         self._bar = 0
         return self._view(0, 0.0)

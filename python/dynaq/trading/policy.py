@@ -1,10 +1,12 @@
 """A strategy's table: what its learners share."""
 
 from collections.abc import Iterable, Sequence
+from typing import cast
 
 import numpy as np
 
-from dynaq._checks import Floats, Indices, Ints
+from dynaq import _core as core
+from dynaq._checks import Bools, Floats, Indices, Ints
 from dynaq.control.policy import Policy, best_levels
 from dynaq.market.bins import Grid, quantile_edges
 
@@ -27,6 +29,30 @@ def quantile_grid(
 def greedy_policy(grid: Grid, levels: Floats, q: Floats, visits: Ints) -> Policy:
     """Takes the position with the best `q`. A tie, or a state with no visits, keeps the old one."""
     return Policy(grid, levels, best_levels(q, known=visits != 0), q=q, visits=visits)
+
+
+def positions_taken(policy: Policy, states: Indices, held: Floats, closed: Bools) -> Floats:
+    """Follow the table for each symbol of (bars, symbols) `states`, going flat where `closed`."""
+    actions = policy.by_period
+    if closed.any():  # one more state, in which every position leads to none
+        states = np.where(closed, np.int32(policy.grid.n_states), states)
+        actions = np.pad(actions, ((0, 0), (0, 1), (0, 0)), constant_values=policy.index(0.0))
+    starts = np.abs(policy.levels - held[:, None]).argmin(axis=1).tolist()
+    paths = zip(np.ascontiguousarray(states.T), starts, strict=True)
+    taken = np.array([core.control.follow(actions, path, at, len(path)) for path, at in paths])
+    return policy.levels.take(np.ascontiguousarray(taken.T))
+
+
+def say_of_each(policy: Policy) -> dict[str, float]:
+    """For each feature with bins, how much the position varies along it when all else is fixed."""
+    grid, visits = policy.grid, np.reshape(cast(Ints, policy.visits), policy.grid.shape)
+    wanted = policy.levels[policy.actions].mean(axis=1).reshape(grid.shape)
+    variations = {}
+    for axis, name in enumerate(grid.edges):
+        if name in grid.used:
+            sums, counts = ((visits * a).sum(axis, keepdims=True) for a in (wanted, 1))
+            variations[name] = float((visits * (wanted - sums / np.maximum(counts, 1)) ** 2).sum())
+    return variations
 
 
 def changes(policy: Policy, states: Indices) -> tuple[Indices, Indices]:

@@ -19,11 +19,13 @@ class Learning:
     aim: str
     reward: str
     planning_steps: int
+    drift: str
 
     def __post_init__(self) -> None:
         one_of("learner", self.learner, LEARNERS)
         one_of("aim", self.aim, ("sharpe", "profit"))
         one_of("reward", self.reward, ("bar", "trade"))
+        one_of("drift", self.drift, ("learn", "none"))
         checked = {
             "risk_aversion": real_number("risk_aversion", self.risk_aversion, low=0),
             "bins": None if self.bins is None else whole_number("bins", self.bins, 2, MAX_BINS),

@@ -14,13 +14,17 @@ from dynaq._checks import Floats, Ints
 from dynaq.market.bins import totals
 from dynaq.trading.screening import Term, normal_scores
 
-_LUCK = 3.0  # the part of a term's squared score put down to its having been picked as the best
+LUCK = 3.0  # the part of a term's squared score put down to its having been picked as the best
 _SHORT_DRIFT_SCORE = 2.0
 _PRIOR_BARS = 5  # a state's noise is judged as if it also had so many bars of average noise
 
 
 def estimate_moves(
-    states: NDArray[np.int32], moves: Floats, shape: Sequence[int], terms: Sequence[Term]
+    states: NDArray[np.int32],
+    moves: Floats,
+    shape: Sequence[int],
+    terms: Sequence[Term],
+    learns_drift: bool,
 ) -> tuple[Floats, Floats]:
     """`shape` holds each feature's number of bins."""
     visits = np.bincount(states, minlength=math.prod(shape))
@@ -30,10 +34,10 @@ def estimate_moves(
         pattern = _smooth_fit(totals(states, surprises, len(visits)), visits, shape, terms)
         pattern += _credible_means(states, surprises - pattern[states], visits)
         surprises -= pattern[states]
-        pattern *= 1 - _LUCK * len(terms) / sum(term.score**2 for term in terms)
+        pattern *= 1 - LUCK * len(terms) / sum(term.score**2 for term in terms)
     noise = float(surprises.var())
     variances = noise + _credible_means(states, surprises**2 - noise, visits)
-    return _drift(moves) + pattern, np.maximum(variances, 0.0)
+    return (_drift(moves) if learns_drift else 0.0) + pattern, np.maximum(variances, 0.0)
 
 
 def _drift(moves: Floats) -> float:

@@ -1,81 +1,57 @@
 """Strategy: a Q table learned from prices."""
 
-import hashlib
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, replace
 from typing import Any, Literal, NamedTuple, Self, cast
 
 import numpy as np
 import pandas as pd
 
-from dynaq._checks import Floats, Ints, positive_number, whole_number
+from dynaq._checks import Floats, Ints, flag, positive_number, real_number
 from dynaq.control.policy import Policy, best_levels, stored_fields
 from dynaq.control.task import Inventory, Task
 from dynaq.control.trainer import PLANNING_STEPS, LearnerName
-from dynaq.market.bars import stamp
 from dynaq.market.costs import DEFAULT_COSTS, Costs
 from dynaq.market.features import describe, from_description
-from dynaq.market.stats import periods_per_year
-from dynaq.market.terms import Terms
+from dynaq.market.scores import Forecast, score_names
+from dynaq.market.terms import BAND, Fill, Sizing, Terms
 from dynaq.serving.trader import Trader
 from dynaq.storage import State, Storable
 from dynaq.trading import dyna, textbook
-from dynaq.trading.base import DEFAULT_FEATURES, BaseStrategy, Decisions
+from dynaq.trading.admission import fit_forecast
+from dynaq.trading.base import BaseStrategy, Choices, Decisions, Defaults
 from dynaq.trading.observations import Observations
+from dynaq.trading.pair import Hedge, SpreadObservations
+from dynaq.trading.policy import positions_taken, say_of_each
+from dynaq.trading.pooled import PooledObservations
 from dynaq.trading.settings import Learning
-
-
-@dataclass(frozen=True)
-class Training:
-    """Which bars a policy was learned from.
-
-    Attributes
-    ----------
-    n_bars : int
-    periods_per_year : float
-        How many such bars make a year.
-    first, last : str
-        The times of the first and last bar.
-    fingerprint : str
-        SHA-256 of their times, closes and fill prices.
-    """
-
-    n_bars: int
-    periods_per_year: float
-    first: str
-    last: str
-    fingerprint: str
-
-    @classmethod
-    def of(cls, seen: Observations) -> Self:
-        digest, times = hashlib.sha256(), seen.panel.times
-        for array in (times.to_numpy("datetime64[us]"), seen.panel.closes, seen.panel.fills):
-            digest.update(np.ascontiguousarray(array).view(np.uint8).data)
-        first, last = stamp(times[0]), stamp(times[-1])
-        return cls(len(times), periods_per_year(times), first, last, digest.hexdigest())
+from dynaq.trading.training import Training
 
 
 class _Fit(NamedTuple):
     policy: Policy
-    training: Training
+    forecast: Forecast | None = None  # what a pooled table of the default learner is over
     shadowed: tuple[str, ...] = ()
 
 
 class Strategy(BaseStrategy[_Fit], Storable):
     """Learns which of `positions` to hold, from binned `features` and the position held.
 
+    It learns from one symbol, from a pair, or from a whole panel at once.
+
     Parameters
     ----------
     features : list or dict, optional
         Built-in indicators, names of columns or functions of the bars; a dict names functions.
-    positions : iterable of float
-        What can be held: shares of equity, or units with `sizing="units"`.
+    positions : iterable of float, optional
+        What can be held. By default -1, 0 and 1; pooled, nine levels from -1 to 1.
     costs : Costs
         What trading costs, in learning as in the backtest.
     fill : {"next", "close"}
         Whether a trade fills in the next bar, or at the close that decided it.
-    sizing : {"fraction", "units"}
-        What `positions` count.
+    sizing : {"fraction", "units"} or Risk, optional
+        Positions are shares of equity, units, or scaled by risk. By default one symbol has
+        "fraction" and a panel `Risk()`; a pair's position of 1 is worth `cash`, in units.
     cash : float
         The starting equity, which turns fixed costs into shares of it.
     learner : {"dyna", "dyna-q", "q"}
@@ -95,6 +71,14 @@ class Strategy(BaseStrategy[_Fit], Storable):
         Whether "q" and "dyna-q" are paid on each bar, or when a position is closed.
     planning_steps : int, optional
         Simulated updates after each real one: by default 0 for "q" and 5 for "dyna-q".
+    extra_features : list or dict, optional
+        Features to add to the default ones.
+    drift : {"learn", "none"}
+        With "none", "dyna" expects no reward for merely holding, as suits currencies.
+    band : float
+        A share of equity is reset once it strays so far: with 0.25, a 4% target at 3% or 5%.
+    session : pair of str, optional
+        Nothing is held outside these hours, such as ("09:30", "15:55").
 
     Examples
     --------
@@ -109,10 +93,10 @@ class Strategy(BaseStrategy[_Fit], Storable):
     def __init__(
         self,
         features: Any = None,
-        positions: Iterable[float] = (-1, 0, 1),
+        positions: Iterable[float] | None = None,
         costs: Costs = DEFAULT_COSTS,
-        fill: str = "next",
-        sizing: str = "fraction",
+        fill: Fill = "next",
+        sizing: Sizing | None = None,
         cash: float = 100_000,
         learner: LearnerName = "dyna",
         risk_aversion: float = 0.0,
@@ -123,15 +107,23 @@ class Strategy(BaseStrategy[_Fit], Storable):
         aim: Literal["sharpe", "profit"] = "sharpe",
         reward: Literal["bar", "trade"] = "bar",
         planning_steps: int | None = None,
+        extra_features: Any = None,
+        drift: Literal["learn", "none"] = "learn",
+        band: float = BAND,
+        session: tuple[str, str] | None = None,
     ) -> None:
-        if features is None:
-            features = DEFAULT_FEATURES if learner == "dyna" else textbook.FEATURES
         if gamma is None:
             gamma = dyna.GAMMA if learner == "dyna" else textbook.GAMMA
         if planning_steps is None:
             planning_steps = PLANNING_STEPS.get(str(learner), 0)
-        self.settings = Learning(learner, risk_aversion, bins, gamma, aim, reward, planning_steps)
-        super().__init__(features, positions, Terms(costs, fill, sizing, cash), seed)
+        self.settings = Learning(
+            learner, risk_aversion, bins, gamma, aim, reward, planning_steps, drift
+        )
+        terms = Terms(costs, fill, "fraction", cash, band, session)  # type: ignore[arg-type]
+        super().__init__(Choices(features, extra_features, positions, sizing), terms, seed)
+
+    def _defaults(self, pooled: bool) -> Defaults:
+        return super()._defaults(pooled) if self.learner == "dyna" else Defaults(textbook.FEATURES)
 
     @property
     def learner(self) -> str:
@@ -149,11 +141,6 @@ class Strategy(BaseStrategy[_Fit], Storable):
         return self.model.policy
 
     @property
-    def training(self) -> Training:
-        """The count, spacing, span and fingerprint of the bars that it learned from."""
-        return self.model.training
-
-    @property
     def q(self) -> Floats:
         """The read-only Q table, by (market state, position held, position taken)."""
         return cast(Floats, self.policy.q)
@@ -164,8 +151,12 @@ class Strategy(BaseStrategy[_Fit], Storable):
         return cast(Ints, self.policy.visits)
 
     def decide(self, seen: Observations, held: Floats) -> Decisions:
-        states = self.policy.grid.states([column[:, 0] for column in seen.columns])
-        return Decisions(self.policy.levels[self.policy.follow(states, held[0]), None])
+        forecast = self.model.forecast
+        axes = seen.columns if forecast is None else cast(PooledObservations, seen).axes(forecast)
+        states = self.policy.grid.states([axis.ravel() for axis in axes]).reshape(axes[0].shape)
+        if self.pooled:  # a symbol decides only on its own bars
+            states[np.isnan(seen.panel.closes)] = -1
+        return Decisions(positions_taken(self.policy, states, held, seen.closed))
 
     def trader(
         self,
@@ -194,28 +185,51 @@ class Strategy(BaseStrategy[_Fit], Storable):
         >>> trader.on_bar(bars["close"].iloc[-1]) == float(strategy.targets(bars).iloc[-1])
         True
         """
-        trader = Trader(self.policy, self.features, self.terms.fractional)
+        if self.pooled or self.terms.session:
+            raise ValueError("a trader serves one symbol with no session; use targets(bars)")
+        trader = Trader(self.policy, cast(Any, self.features), self.terms.fractional)
         if snapshot is not None:
             trader.restore(snapshot)
         if history is not None:
             trader.warm_up(history)
         return trader
 
+    def influence(self) -> "pd.Series[float]":
+        """What the policy looks at, and how strongly.
+
+        Returns
+        -------
+        Series
+            A share for each feature that has a say, largest first. Their sizes add up to 1. In a
+            pooled forecast, a share below zero bets against its feature.
+        """
+        if (forecast := self.model.forecast) is None:
+            says = pd.Series(say_of_each(self.policy), dtype=float)
+        else:
+            names = score_names(self.features)
+            labels = [*names, *(f"{name}, against the others" for name in names)]
+            says = pd.Series(np.append(forecast.own, forecast.relative), labels)
+        says = says[says != 0].sort_values(key=abs, ascending=False)
+        return (says / says.abs().sum()).rename("influence")
+
     def remarks(self) -> list[str]:
-        if used := self.policy.grid.used:
-            return [f"The latest policy looks at {', '.join(used)}."]
+        if len(used := self.influence()):
+            return [f"The latest policy looks at {'; '.join(used.index)}."]
         return ["No feature predicted the coming move, so the latest policy follows drift alone."]
 
     def _learn(self, seen: Observations) -> _Fit:
-        names, settings = [feature.name for feature in self.features], self.settings
-        inventory = Inventory.free(self.levels, np.isin(self.levels, self.positions))
-        charges = seen.mean_charges(self.levels)
-        task = Task(inventory, charges, settings.gamma, settings.risk_aversion)
+        settings, levels = self.settings, self.levels
+        inventory = Inventory.free(levels, np.isin(levels, self.positions))
+        task = Task(inventory, np.zeros(()), settings.gamma, settings.risk_aversion)
+        if self.learner == "dyna" and isinstance(seen, PooledObservations):
+            # Nobody is paid for holding a spread.
+            pays = settings.drift == "learn" and not isinstance(seen, SpreadObservations)
+            forecast = fit_forecast(seen, pays)
+            return _Fit(dyna.learn_pooled(seen, forecast, task, settings), forecast, seen.shadowed)
+        task = replace(task, charges=seen.mean_charges(levels))
         if self.learner == "dyna":
-            policy = dyna.learn(seen, names, task, settings)
-        else:
-            policy = textbook.learn(seen, names, task, settings, self.seed)
-        return _Fit(policy, Training.of(seen), seen.shadowed)
+            return _Fit(dyna.learn(seen, task, settings), None, seen.shadowed)
+        return _Fit(textbook.learn(seen, task, settings, self.seed), None, seen.shadowed)
 
     def _state(self) -> State:
         if self.model.shadowed:
@@ -227,36 +241,51 @@ class Strategy(BaseStrategy[_Fit], Storable):
             "features": [describe(feature) for feature in self.features],
             "positions": list(self.positions),
             "seed": self.seed,
-            "terms": asdict(self.terms),
+            "terms": self.terms.described(),
             "learning": asdict(self.settings),
             "training": asdict(self.training),
+            "pooled": self.pooled,
+            "default_sizing": self._choices.sizing is None,
+            "hedge": self.hedge and self.hedge._asdict(),
         }
-        return State(settings, self.policy.arrays())
+        arrays = self.policy.arrays()
+        if (forecast := self.model.forecast) is not None:
+            arrays["forecast"] = np.hstack(forecast)
+        return State(settings, arrays)
 
     @classmethod
     def _restore(cls, state: State) -> Self:
-        stored = state.settings
-        terms = stored["terms"] | {"costs": Costs(**stored["terms"]["costs"])}
+        stored: dict[str, Any] = {"pooled": False, "default_sizing": False, "hedge": None}
+        stored |= state.settings
+        terms = Terms.from_description(stored["terms"])
         features = [from_description(description) for description in stored["features"]]
+        sizing = None if flag("default_sizing", stored["default_sizing"]) else terms.sizing
         strategy = cls(
-            features, stored["positions"], seed=stored["seed"], **terms, **stored["learning"]
+            features, stored["positions"], sizing=sizing, seed=stored["seed"], **stored["learning"]
         )
-        trained = stored["training"]
-        texts = (str(trained[key]) for key in ("first", "last", "fingerprint"))
-        training = Training(
-            whole_number("n_bars", trained["n_bars"]),
-            positive_number("periods_per_year", trained["periods_per_year"]),
-            *texts,
-        )
-        strategy._model = _Fit(strategy._stored_policy(state), training)
+        strategy.terms, strategy.pooled = terms, flag("pooled", stored["pooled"])
+        strategy._training = Training.from_description(stored["training"])
+        if hedge := stored["hedge"]:
+            ratio, lot = real_number("ratio", hedge["ratio"]), positive_number("lot", hedge["lot"])
+            strategy.hedge = Hedge(ratio, lot)
+        names = score_names(features) if strategy.pooled else [f.name for f in features]
+        forecast = None
+        if strategy.pooled and strategy.learner == "dyna":
+            weights = state.array("forecast", np.float64, 1 + 2 * len(names))
+            if not np.abs(weights).max() < 1e30:
+                raise ValueError("its forecast's weights are impossible")
+            forecast = Forecast(float(weights[0]), *weights[1:].reshape(2, -1))
+            names = list(dyna.POOLED_AXES)
+        strategy._model = _Fit(strategy._stored_policy(state, names), forecast)
         return strategy
 
-    def _stored_policy(self, state: State) -> Policy:
+    def _stored_policy(self, state: State, names: list[str]) -> Policy:
         levels, visits = self.levels, state.array("visits", np.int64, None)
         q = state.array("q", np.float64, len(visits), len(levels), len(levels))
-        # A strategy's actions follow from its Q table, which is all that version 1 stored.
-        state.arrays.update(levels=levels, actions=best_levels(q, known=visits != 0))
-        fields = stored_fields(state, *(feature.name for feature in self.features))
+        # Version 1 stored only the Q table, from which its actions follow.
+        state.arrays.update(levels=levels)
+        state.arrays.setdefault("actions", best_levels(q, known=visits != 0))
+        fields = stored_fields(state, *names)
         allowed = np.isin(levels, self.positions)
         if not np.where(allowed, np.isfinite(q), q == -np.inf).all() or (visits < 0).any():
             raise ValueError("its Q values or visit counts are impossible")
@@ -267,5 +296,7 @@ class Strategy(BaseStrategy[_Fit], Storable):
         return object.__new__, (type(self),), vars(self)
 
     def __repr__(self) -> str:
-        fitted = "not fitted" if self._model is None else f"fitted to {self.training.n_bars:,} bars"
+        fitted = (
+            "not fitted" if self._training is None else f"fitted to {self.training.n_bars:,} bars"
+        )
         return f"<Strategy: learner {self.learner!r}, {len(self.features)} features, {fitted}>"

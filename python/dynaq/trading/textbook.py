@@ -1,7 +1,5 @@
 """Q-learning and Dyna-Q: epsilon-greedy passes over the bars, until the return stops improving."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from dynaq.control.policy import Policy
@@ -9,6 +7,7 @@ from dynaq.control.task import Task, reward
 from dynaq.control.trainer import Paths, Trainer
 from dynaq.market import features as indicators
 from dynaq.market.bins import Grid
+from dynaq.market.scores import SMOOTHED
 from dynaq.rl.schedules import Geometric
 from dynaq.trading.observations import Observations
 from dynaq.trading.policy import earnings, greedy_policy, quantile_grid
@@ -20,12 +19,12 @@ _EPSILON_KEPT_A_PASS = 0.9
 _PATIENCE, _MOST_PASSES = 20, 300
 
 
-def learn(
-    seen: Observations, names: Sequence[str], task: Task, settings: Learning, seed: int
-) -> Policy:
-    """Bin all the features, called `names`, and keep the table of the best pass over `task`."""
+def learn(seen: Observations, task: Task, settings: Learning, seed: int) -> Policy:
+    """Bin all the features, and keep the table of the best pass over `task`."""
     (columns, moves), (levels, _, allowed, _) = seen.examples, task.inventory
-    grid = quantile_grid(names, columns, [settings.bins or BINS] * len(columns), len(levels))
+    # Every column multiplies the table, so a score's smoothed twin gets no bins.
+    bins = [1 if name.endswith(SMOOTHED) else settings.bins or BINS for name in seen.names]
+    grid = quantile_grid(seen.names, columns, bins, len(levels))
     all_states = grid.states(columns)
     # Most states of a large grid are never met, so learning numbers only those that are.
     met, visits = np.unique(all_states, return_counts=True)
@@ -34,7 +33,9 @@ def learn(
     epsilon = Geometric(1.0, _EPSILON_KEPT_A_PASS ** (1 / len(states)))
     steps = settings.planning_steps
     trainer = Trainer(task, len(met), alpha=ALPHA, epsilon=epsilon, planning_steps=steps, seed=seed)
-    one_pass = Paths(states, moves, np.array([[0, len(states) - 1, 0, levels.searchsorted(0)]]))
+    ends = np.unique(np.append(0, seen.usable.sum(axis=0).cumsum()))  # an episode for each symbol
+    episodes = np.broadcast_arrays(ends[:-1], ends[1:] - 1, 0, levels.searchsorted(0))
+    one_pass = Paths(states, moves, np.column_stack(episodes))
     q = np.full((grid.n_states, len(levels), len(levels)), np.where(allowed, 0.0, -np.inf))
     best_return, best_pass = -np.inf, 0
     for number in range(_MOST_PASSES):

@@ -1,0 +1,88 @@
+"""Many symbols as one body of evidence, with every move measured in its symbol's deviations."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self, cast
+
+import numpy as np
+
+from dynaq._checks import Floats
+from dynaq.market.gauges import Gauges
+from dynaq.market.scores import Forecast
+from dynaq.trading.observations import Observations
+
+_LARGEST_MOVE = 6.0  # deviations; one bad tick must not outweigh years of bars
+_CELLS_AT_ONCE = 1 << 16
+
+
+class Portfolios(NamedTuple):
+    """Each score as a portfolio that holds every symbol at its score times its share of risk.
+
+    Symbols move together, so their bars are not independent. A portfolio has one gain a bar, and
+    so counts evidence by bar. Each array has a row for each bar that decides.
+    """
+
+    holding: Floats  # the gain of a score of 1 throughout; NaN on a bar with nothing to trade
+    gains: Floats  # by (bar, score)
+    means: Floats  # each score's mean over the symbols
+    costs: Floats  # of following each score
+
+    def rows(self, span: slice) -> "Portfolios":
+        return Portfolios(*(array[span] for array in self))
+
+
+@dataclass(frozen=True, eq=False)
+class PooledObservations(Observations):
+    """The columns are scores. Moves and costs are in deviations."""
+
+    whole: "PooledObservations | None" = None  # what these bars are a slice of
+    offset: int = 0  # where in it they start
+
+    def __getitem__(self, span: slice) -> Self:
+        whole, start = self if self.whole is None else self.whole, span.indices(len(self))[0]
+        return replace(super().__getitem__(span), whole=whole, offset=self.offset + start)
+
+    @property
+    def risk(self) -> Gauges:
+        return cast(Gauges, self.gauges)
+
+    @cached_property
+    def moves(self) -> Floats:
+        moves = self.terms.moves(self.panel.fills)
+        moves /= self.risk.deviations[: len(moves)]
+        return np.asarray(moves.clip(-_LARGEST_MOVE, _LARGEST_MOVE, out=moves))
+
+    def charges(self, levels: Floats, bars: Any, periods: float) -> Floats:
+        return np.asarray(super().charges(levels, bars, periods) / self.risk.deviations[bars])
+
+    def axes(self, forecast: Forecast) -> list[Floats]:
+        """What a pooled table is indexed by: the forecast, and the cost of trading."""
+        return [forecast.of(self.columns, self.risk.shares), self.risk.costs / self.risk.deviations]
+
+    @cached_property
+    def portfolios(self) -> Portfolios:
+        """For each of `moves`. They are found once for the whole, however many windows ask."""
+        n_moves = max(len(self) - self.terms.lag - 1, 0)
+        if self.whole is not None:
+            return self.whole.portfolios.rows(slice(self.offset, self.offset + n_moves))
+        by_score = np.zeros((3, n_moves, len(self.columns)))
+        found = Portfolios(np.empty(n_moves), *by_score)
+        step = _CELLS_AT_ONCE // self.panel.n_symbols + 1
+        for start in range(0, n_moves, step):
+            self._fill(found, start, min(start + step, n_moves))
+        return found
+
+    def _fill(self, found: Portfolios, start: int, stop: int) -> None:
+        bars, part = slice(start, stop), self[start : stop + self.terms.lag + 1]
+        risk, tradable = self.risk[bars], ~(np.isnan(part.moves) | part.closed[: stop - start])
+        shares, gains, costs = (
+            np.where(tradable, risk.shares * factor, 0.0).astype(np.float32)
+            for factor in (1.0, part.moves, risk.costs / risk.deviations)
+        )
+        found.holding[bars] = np.where(tradable.any(axis=1), gains.sum(axis=1), np.nan)
+        later = slice(max(start, 1), stop)  # nothing comes before the very first bar
+        for i, scores in enumerate(self.columns):
+            found.gains[bars, i] = np.einsum("ij,ij->i", scores[bars], gains)
+            found.means[bars, i] = np.einsum("ij,ij->i", scores[bars], shares)
+            turnover = np.abs(scores[later] - scores[later.start - 1 : stop - 1])
+            found.costs[later, i] = np.einsum("ij,ij->i", turnover, costs[later.start - start :])
