@@ -1,5 +1,6 @@
 """`dynaq backtest`: the main job."""
 
+from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -13,52 +14,64 @@ if TYPE_CHECKING:
     from dynaq.research.walkforward import WalkForward
 
 
+_UNMET = 3  # 1 and 2 are for mistakes
+
+
 def _out(suffix: str, explanation: str) -> Any:
     return typer.Option(metavar=f"OUT.{suffix}", help=explanation, rich_help_panel="Files to write")
 
 
+class Requirement(StrEnum):
+    edge = "edge"
+
+
+@options.with_trading_options
+@prices.with_reading_options
 def backtest(
-    file: options.PriceFile,
+    files: prices.Files,
+    shared: dict[str, Any],
     report: Annotated[Path | None, _out("html", "A self-contained report.")] = None,
     save: Annotated[Path | None, _out("dynaq", "The policy, learned from all the bars.")] = None,
     trades: Annotated[Path | None, _out("csv", "Every trade.")] = None,
     equity: Annotated[Path | None, _out("csv", "Equity after each bar.")] = None,
     as_json: options.AsJson = False,
-    cost_bps: options.CostBps = 5.0,
-    fill: options.FillAt = options.Fill.next,
-    sizing: options.SizedIn = options.Sizing.fraction,
-    cash: options.Cash = 100_000,
-    positions: options.Positions = "-1,0,1",
-    features: options.Features = None,
+    require: Annotated[
+        Requirement | None, typer.Option(help="Exit with 3 unless this is the verdict.")
+    ] = None,
+    pair: Annotated[bool, typer.Option("--pair", help="Trade two symbols as a spread.")] = False,
+    hedge_ratio: Annotated[
+        float | None, typer.Option(help="A pair's units of the second leg; fitted by default.")
+    ] = None,
     learner: options.LearnerName = options.Learner.dyna,
     risk_aversion: options.RiskAversion = 0.0,
+    drift: options.DriftRule = options.Drift.learn,
     seed: options.Seed = 0,
     train: options.Train = None,
     test: options.Test = None,
     rolling: options.Rolling = False,
     symbol: prices.Symbol = None,
-    columns: prices.Columns = None,
-    dayfirst: prices.DayFirst = None,
+    **reading: Any,
 ) -> None:
-    """Learn a policy from a price file, test it walk-forward after costs, and give the verdict."""
-    output.check_destinations([report, save, trades, equity], sources=[file])
+    """Learn a policy from one symbol or many, test it walk-forward, and give the verdict."""
+    output.check_destinations([report, save, trades, equity], sources=files)
+    if hedge_ratio is not None and not pair:
+        raise ValueError("--hedge-ratio is for a pair; add --pair")
     strategy = dq.Strategy(
-        features or None,
-        options.parse_numbers("--positions", positions),
-        dq.Costs(cost_bps),
-        fill.value,
-        sizing.value,
-        cash,
-        learner.value,
-        risk_aversion,
-        seed,
+        learner=learner.value, risk_aversion=risk_aversion, drift=drift.value, seed=seed, **shared
     )
-    bars = prices.load_bars(file, symbol, columns, dayfirst)
-    result = dq.walk_forward(strategy, bars, train, test, rolling=rolling)
+    market: Any
+    if pair:
+        market = _load_pair(files, symbol, hedge_ratio, reading)
+    else:
+        market = prices.load_market(files, symbol, **reading)
+    result = dq.walk_forward(strategy, market, train, test, rolling=rolling)
     if report:
-        result.report(report, title=file.name if symbol is None else f"{symbol} in {file.name}")
+        names = ", ".join(file.resolve().name for file in files[:3]) + " and more" * (
+            len(files) > 3
+        )
+        result.report(report, title=names if symbol is None else f"{symbol} in {names}")
     if save:
-        strategy.fit(bars.tail(result.folds["train_bars"].iloc[0]) if rolling else bars).save(save)
+        result.refit(rolling).save(save)
     if trades or equity:
         result.to_csv(trades, equity)
     if as_json:
@@ -67,6 +80,21 @@ def backtest(
         print(result)
     for path in filter(None, (report, save, trades, equity)):
         output.note(f"Wrote {path}")
+    if require and result.verdict != require:
+        raise typer.Exit(_UNMET)
+
+
+def _load_pair(files: list[Path], symbols: str | None, ratio: float | None, reading: Any) -> Any:
+    """`symbols` picks the two legs, as in "EWA,EWC", from files that hold more."""
+    panel = prices.load_panel(files, **reading)
+    names = {str(name).casefold(): name for name in panel}
+    wanted = list(names) if symbols is None else symbols.casefold().replace(" ", "").split(",")
+    if len(wanted) != 2 or not names.keys() >= set(wanted):
+        from dynaq.market.bars import listed
+
+        raise ValueError(f"a pair is two of {listed(panel)}; name them as in --symbol A,B")
+    first, second = (names[name] for name in wanted)
+    return dq.Pair(panel[first], panel[second], ratio, names=(first, second))
 
 
 def _as_json(result: "WalkForward") -> dict[str, Any]:
@@ -77,9 +105,13 @@ def _as_json(result: "WalkForward") -> dict[str, Any]:
         "p_value": result.p_value,
         "stats": result.stats,
         "buy_and_hold": result.buy_and_hold.stats,
+        "benchmark": result.benchmark.stats,
         "one_bar_later": result.one_bar_later.stats,
         "sharpe_interval": result.sharpe_interval,
         "break_even_bps": result.break_even_bps,
         "ruined_at": result.ruined_at,
         "folds": result.folds.to_dict("records"),
+        "influence": result.strategy.influence(),
+        "yearly_returns": result.yearly_returns,
+        "by_symbol": None if result.panel.symbols is None else result.by_symbol.to_dict("index"),
     }

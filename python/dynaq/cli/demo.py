@@ -1,7 +1,7 @@
-"""`dynaq demo`: the main job on a real series, and on a market with a planted edge."""
+"""`dynaq demo`: the main job on a real series, and on markets with planted edges."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -14,11 +14,12 @@ def demo(
         "dynaq-demo"
     ),
 ) -> None:
-    """Run the main job on WTI crude oil and on a simulated mean-reverting asset, with reports."""
+    """Run the main job on WTI crude oil and on a simulated asset and panel, with reports."""
     folder.mkdir(parents=True, exist_ok=True)
-    markets = {
+    markets: dict[str, tuple[str, Any]] = {
         "wti": ("WTI crude oil (US Energy Information Administration)", dq.sample_prices()),
         "mean-reverting": ("A simulated mean-reverting asset", dq.simulate.mean_reverting()),
+        "panel": ("40 simulated symbols that share a faint trend", dq.simulate.shared_effect()),
     }
     for name, (title, bars) in markets.items():
         result = dq.walk_forward(dq.Strategy(), bars)

@@ -12,8 +12,9 @@ from dynaq._checks import Floats
 from dynaq._threads import one_thread
 from dynaq.market import stats
 from dynaq.market.accounts import Accounts
-from dynaq.market.bars import as_bars, as_times, listed, stamp
+from dynaq.market.bars import as_times, is_panel, listed, split_symbols, stamp
 from dynaq.market.costs import Costs
+from dynaq.market.joining import on_one_clock
 from dynaq.market.panel import Panel
 from dynaq.market.terms import Terms
 from dynaq.report.evidence import Evidence, Table, figures_table, percent
@@ -216,22 +217,24 @@ def aligned_closes(closes: Any) -> pd.DataFrame:
 
 
 def _side_by_side(closes: Any) -> pd.DataFrame:
-    if isinstance(closes, pd.DataFrame):
-        return closes
-    if not isinstance(closes, Mapping):
+    if not isinstance(closes, Mapping | pd.DataFrame):
         raise TypeError(
             "closes must be a DataFrame with a column for each asset, or a dict of closes or "
             f"backtest results, not {type(closes).__name__}"
         )
-    columns = {
-        name: item.equity if isinstance(item, Accounts) else as_bars(item)["close"]
-        for name, item in closes.items()
-    }
-    if len({pd.DatetimeIndex(column.index).tz is None for column in columns.values()}) > 1:
+    if len(closes.keys()) and not is_panel(closes):
         raise ValueError(
-            "only some of these closes have a time zone; give all of them one, or none"
+            f"{listed(closes)} are the fields of one symbol's bars, and a portfolio needs closes "
+            "by symbol; read_closes and read_panel give those"
         )
-    return pd.concat(columns, axis=1, sort=True) if columns else pd.DataFrame()
+    if isinstance(closes, pd.DataFrame) and closes.columns.nlevels == 1:
+        return closes
+    curves = {
+        name: item.equity if isinstance(item, Accounts) else item
+        for name, item in (split_symbols(closes) or {}).items()
+    }
+    joined = {name: bars["close"] for name, bars in on_one_clock(curves).items()} if curves else {}
+    return pd.DataFrame(joined).sort_index()
 
 
 def _checked_weights(weights: Any, assets: "pd.Index[Any]") -> "pd.Series[float]":

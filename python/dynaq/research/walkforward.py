@@ -85,6 +85,24 @@ class WalkForward(Result):
         _, past, _ = next(split(self._seen, self._plan[-1:]))
         return self._folds[-1].fitted.signed(past)
 
+    def refit(self, rolling: bool = False) -> Any:
+        """Learn once more, from the test bars too, for trading from here on.
+
+        Parameters
+        ----------
+        rolling : bool
+            Learn from only as many of the last bars as the last window did.
+
+        Returns
+        -------
+        Strategy or ForecastStrategy
+            A new one. This result is left as it was.
+        """
+        last = self._plan[-1].train
+        span = slice(len(self._seen) - (last.stop - last.start) if rolling else 0, None)
+        seen = self._seen.hedged_on(span)[span]
+        return self._folds[-1].fitted.fitted_to(seen).signed(seen)
+
     @cached_property
     def benchmark(self) -> Result:
         """The result of being long throughout, under the strategy's own sizing and session."""

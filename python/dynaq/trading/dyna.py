@@ -35,7 +35,7 @@ _FORECAST_BINS = 20
 _COST_EDGES = np.ldexp(
     1.0, np.arange(-7, 3)
 )  # in deviations: each class costs twice the one before
-_MODELLED_CELLS = 60_000
+_MODELLED_CELLS, _FEWEST_MODELLED = 60_000, 8  # symbol-bars and symbols; more would add nothing
 _FULL_SIZE = 0.95  # the largest position goes to forecasts beyond this quantile of their sizes
 
 
@@ -108,18 +108,21 @@ def learn_pooled(
 def _sampled_paths(seen: PooledObservations, forecast: Forecast) -> tuple[Floats, Floats, Bools]:
     """Forecasts and costs along an even spread of the symbols, one symbol after another; and
     whether each of them but the first follows on from the one before."""
-    usable, risk = ~seen.closed, seen.risk
-    counts = np.count_nonzero(usable, axis=0)
-    symbols = np.flatnonzero(counts)[
-        :: min(counts.sum() // _MODELLED_CELLS + 1, len(counts) // 8 + 1)
-    ]
+    means = seen.portfolios.means
+    risk = seen.risk[: len(means)]
+    listed = np.flatnonzero(~seen.closed[: len(means)].all(axis=0))
+    wanted = max(_MODELLED_CELLS // len(means), _FEWEST_MODELLED)
+    symbols = listed[:: max(len(listed) // wanted, 1)]
     weighed = (forecast.own != 0) | (forecast.relative != 0)
-    nothing = np.zeros((len(seen), len(symbols)), np.float32)
-    scores = [c[:, symbols] if w else nothing for c, w in zip(seen.columns, weighed, strict=True)]
-    forecasts = forecast.without_means(scores) - forecast.means(seen.columns, risk.shares)
+    nothing = np.zeros((len(means), len(symbols)), np.float32)
+    scores = [
+        c[: len(means), symbols] if w else nothing
+        for c, w in zip(seen.columns, weighed, strict=True)
+    ]
+    forecasts = forecast.without_means(scores) - (means @ forecast.relative)[:, None]
     costs = risk.costs[:, symbols] / risk.deviations[:, symbols]
-    cells = np.flatnonzero(usable[:, symbols].T)
-    follows = (np.diff(cells) == 1) & (cells[1:] % len(seen) != 0)
+    cells = np.flatnonzero(~seen.closed[: len(means), symbols].T)
+    follows = (np.diff(cells) == 1) & (cells[1:] % len(means) != 0)
     return forecasts.ravel("F")[cells], costs.ravel("F")[cells], follows
 
 

@@ -52,7 +52,7 @@ class Observations:
         """What a position of 1 on each bar gains before costs, as far as these bars show it."""
         return self.terms.moves(self.panel.fills)
 
-    @property
+    @cached_property
     def closed(self) -> Bools:
         """By (bar, symbol): where nothing may be held, being out of session or not listed."""
         closed = np.False_ if self.gauges is None else self.gauges.shares == 0
