@@ -39,3 +39,19 @@ def with_opens(closes, seed=0):
     gaps = np.random.default_rng(seed).normal(0, 0.002, len(closes))
     bars = pd.DataFrame({"open": closes.shift().bfill() * np.exp(gaps), "close": closes})
     return bars.assign(high=bars.max(axis=1), low=bars.min(axis=1), volume=1000.0)
+
+
+def closes_of(panel):
+    return pd.DataFrame({symbol: bars["close"] for symbol, bars in panel.items()})
+
+
+def ragged(panel, seed=0):
+    """The same symbols with opens and holidays. The second lists late, and the third ends early."""
+    random, changed = np.random.default_rng(seed), {}
+    for place, (symbol, bars) in enumerate(panel.items()):
+        span = {1: slice(len(bars) // 2, None), 2: slice(len(bars) * 3 // 4)}.get(
+            place, slice(None)
+        )
+        kept = bars[span][random.random(len(bars[span])) > 0.04]
+        changed[symbol] = with_opens(kept["close"], seed + place).assign(expected=kept["expected"])
+    return changed

@@ -100,10 +100,11 @@ def test_a_negative_price_names_the_cure(dynaq):
     assert dynaq("backtest spread.csv --sizing units")[1].startswith("Edge: ")
 
 
-def test_the_demo_writes_two_reports(dynaq, tmp_path):
+@pytest.mark.one_backend("the demo's panel takes the twin many seconds")
+def test_the_demo_writes_three_reports(dynaq, tmp_path):
     status, out, _ = dynaq("demo")
-    assert (status, out.count("\nEdge: "), out.count("\nNo edge: ")) == (0, 1, 1)
-    assert len(list(tmp_path.glob("dynaq-demo/*.html"))) == 2
+    assert (status, out.count("\nEdge: "), out.count("\nNo edge: ")) == (0, 2, 1)
+    assert len(list(tmp_path.glob("dynaq-demo/*.html"))) == 3
 
 
 def test_the_main_job_loads_no_heavy_library_that_it_does_not_need(dynaq):

@@ -29,7 +29,7 @@ _MOST_DAILY_BARS = 50_000  # beyond these, bars are minutes, so that the dates f
 _START = np.datetime64("2000-01-03")
 _FEATURE_HALF_LIFE = 10.0
 # The half-life of the past moves that count, and a strength too faint to prove on one symbol.
-_EFFECTS = {"trend": (60.0, 0.022), "reversal": (3.0, -0.04), "cross-section": (60.0, 0.022)}
+_EFFECTS = {"trend": (60.0, 0.019), "reversal": (5.0, -0.038), "cross-section": (60.0, 0.019)}
 
 
 def random_walk(
@@ -266,11 +266,13 @@ def shared_effect(
     half_life, usual = _EFFECTS[one_of("effect", effect, _EFFECTS)]
     size = usual if strength is None else math.copysign(real_number("strength", strength, 0), usual)
     _, volatilities, shocks = _start_panel(n_bars, n_symbols, correlation, True, False, seed)
-    kept = _persistence(half_life)
-    past = np.array(list(accumulate(shocks, lambda total, shock: kept * total + shock)))
-    if effect == "cross-section":
-        past -= past.mean(axis=1, keepdims=True)
-    expected = size * math.sqrt(1 - kept**2) * past
+    kept, past, expected = _persistence(half_life), np.zeros(n_symbols), np.zeros(shocks.shape)
+    weight = size * math.sqrt(1 - kept**2)
+    if not -1 < kept + weight < 1:
+        raise ValueError(f"a strength of {strength} would feed on itself without limit; lower it")
+    for bar in range(1, len(shocks)):
+        past = kept * past + expected[bar - 1] + shocks[bar]
+        expected[bar] = weight * (past - past.mean() if effect == "cross-section" else past)
     return _panel(volatilities * expected, volatilities * shocks)
 
 

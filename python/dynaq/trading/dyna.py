@@ -36,6 +36,7 @@ _COST_EDGES = np.ldexp(
     1.0, np.arange(-7, 3)
 )  # in deviations: each class costs twice the one before
 _MODELLED_CELLS, _FEWEST_MODELLED = 60_000, 8  # symbol-bars and symbols; more would add nothing
+_FINE_LEVELS = 7
 _FULL_SIZE = 0.95  # the largest position goes to forecasts beyond this quantile of their sizes
 
 
@@ -102,7 +103,9 @@ def learn_pooled(
     if n_bins == 1:  # with nothing to tell bars apart, there is nothing to size by
         return _plan(model, task, settings.aim, rounds=0)
     full_size = np.quantile(np.abs(forecasts), _FULL_SIZE) / np.abs(levels).max()
-    return _plan(model, task, settings.aim, float(full_size))
+    # With many levels, positions are in proportion to the forecast from the first plan on.
+    rounds = 0 if len(levels) >= _FINE_LEVELS else _SHARPE_ROUNDS
+    return _plan(model, task, settings.aim, float(full_size), rounds)
 
 
 def _sampled_paths(seen: PooledObservations, forecast: Forecast) -> tuple[Floats, Floats, Bools]:

@@ -50,7 +50,12 @@ class Pair:
         one, other = (priced(bars).index for bars in legs.values())
         if len(times := one.intersection(other)) < MIN_EXAMPLES:
             raise ValueError(f"the two legs have {len(times)} times in common, which is too few")
-        self.legs = {name: bars.loc[times] for name, bars in legs.items()}
+        # One leg must not fill at the open while the other waits for the close.
+        unused = [] if all("open" in bars for bars in legs.values()) else ["open"]
+        self.legs = {
+            name: bars.loc[times].drop(columns=unused, errors="ignore")
+            for name, bars in legs.items()
+        }
         self.hedge_ratio = None if hedge_ratio is None else real_number("hedge_ratio", hedge_ratio)
 
     def __repr__(self) -> str:
