@@ -35,6 +35,8 @@ def use(loaded):
         loaded.start(0)
         loaded.step(0, 1.0)
         loaded.plan(50)
+    else:
+        loaded.follow(loaded.grid.states([WAVE.to_numpy()]))
 
 
 def test_a_strategy_moves_between_backends_whole(tmp_path):
@@ -67,8 +69,12 @@ def test_a_version_1_strategy_opens():
 def test_every_stored_file_opens_and_is_written_back_whole(path, tmp_path):
     copy.deepcopy(dq.load(path)).save(tmp_path / "again.dynaq")
     (kind, before), (same_kind, after) = map(storage.read, (path, tmp_path / "again.dynaq"))
-    assert (kind, before.settings) == (same_kind, after.settings)
-    np.testing.assert_equal(before.arrays, {name: after.arrays[name] for name in before.arrays})
+    assert (kind, before.settings) == (same_kind, {k: after.settings[k] for k in before.settings})
+    if kind in ("learner", "strategy"):  # the tasks' tables change their layout
+        np.testing.assert_equal(before.arrays, {name: after.arrays[name] for name in before.arrays})
+    dq.load(tmp_path / "again.dynaq").save(tmp_path / "third.dynaq")
+    assert (tmp_path / "third.dynaq").read_bytes() == (tmp_path / "again.dynaq").read_bytes()
+    assert (tmp_path / "third.dynaq").read_bytes()[8:12] == struct.pack("<I", 2)
 
 
 @given(st.sampled_from(FILES), st.integers(0, 2**40), st.integers(1, 255), st.booleans())

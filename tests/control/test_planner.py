@@ -117,8 +117,12 @@ def chain_paths(market, random):
 def trained(task, market, steps, planning_steps=0):
     random, alpha = np.random.default_rng(0), dq.Harmonic(2, 2)
     options = {"alpha": alpha, "epsilon": 1.0, "planning_steps": planning_steps, "seed": 0}
-    trainer = Trainer(task, len(market.drifts), **options)
-    trainer.explore(chain_paths(market, random), steps, random)
+    trainer, length = Trainer(task, len(market.drifts), **options), task.horizon or 3
+    states, moves = chain_paths(market, random)(steps // length, length + 1)
+    firsts = np.arange(len(states)) * (length + 1)
+    held = random.integers(len(trainer.levels), size=len(states))
+    episodes = np.column_stack([firsts, firsts + length, 0 * firsts, held])
+    trainer.play(Paths(states.ravel(), moves.ravel(), episodes, random.random(states.size)))
     return trainer
 
 

@@ -151,7 +151,7 @@ def test_the_middle_of_three_periods_has_a_closed_form(side, sign):
 
 def test_evaluate_agrees_with_cash_counted_trade_by_trade():
     policy, prices = SMALL.fit(), SMALL.simulate(100_000, seed=5)[:, :-1]
-    trades = policy.follow(prices)
+    trades = policy.trades_along(prices)
     pushed = SMALL.permanent_impact * (trades.cumsum(axis=1) - trades)
     received = prices - pushed - SMALL.half_spread - SMALL.temporary_impact * trades
     shortfalls = -(trades * received).sum(axis=1)
@@ -159,10 +159,34 @@ def test_evaluate_agrees_with_cash_counted_trade_by_trade():
     assert SMALL.evaluate(policy).expected_cost == pytest.approx(shortfalls.mean(), abs=margin)
 
 
-def test_a_seed_gives_the_same_policy_on_both_backends():
-    ours, twins = on_both_backends(lambda: SMALL.fit(seed=3))
+@pytest.mark.one_backend("a long statistical test")
+@pytest.mark.parametrize("learner", ["q", "dyna-q"])
+@pytest.mark.parametrize(
+    "change", [{}, {"lot": 1, "risk_aversion": 0}, {"shares": 1_003_500, "max_trade": 130_000}]
+)
+def test_learning_by_trial_nears_the_optimum(learner, change):
+    task = replace(EXAMPLE, periods=10, **change)
+    learned = task.fit(learner=learner).schedule()
+    assert_feasible(task, learned.trades)
+    assert learned.objective <= 1.02 * task.fit().schedule().objective
+
+
+@pytest.mark.one_backend("a long statistical test")
+@pytest.mark.parametrize(("learner", "side"), [("q", "sell"), ("dyna-q", "buy")])
+def test_learning_by_trial_gains_from_a_signal(learner, side):
+    task = replace(SMALL, side=side, temporary_impact=1e-6)
+    fixed = replace(task, half_life=None).solve().schedule().objective
+    learned, exact = (task.evaluate(p, 20_000) for p in (task.fit(learner=learner), task.solve()))
+    assert (fixed - learned.objective) / (fixed - exact.objective) > 0.5
+
+
+@pytest.mark.one_backend("compares the backends itself")
+@pytest.mark.parametrize("learner", ["dyna", "dyna-q", "q"])
+def test_a_seed_gives_the_same_policy_on_both_backends(learner):
+    task = replace(SMALL, periods=3, lot=500_000)
+    ours, twins = on_both_backends(lambda: task.fit(seed=3, learner=learner))
     assert ours.adapts
-    np.testing.assert_array_equal(ours.table, twins.table)
+    np.testing.assert_array_equal(ours.actions, twins.actions)
 
 
 @pytest.mark.parametrize("half_life", [0.5, 5, 200])
@@ -205,6 +229,10 @@ def test_bad_calls_are_refused():
         "break that cap": lambda: policy.trade(59, 20_001),
         "one for each period": lambda: policy.schedule([0.0]),
         "other shares": lambda: SMALL.evaluate(policy),
+        "learner must be one of": lambda: EXAMPLE.fit(learner="sarsa"),
+        "past the limit": lambda: replace(EXAMPLE, lot=1, periods=900, risk_aversion=0).fit(
+            learner="q"
+        ),
         "pass bars too": lambda: EXAMPLE.fit(signal="x"),
         "too many for the exact": replace(EXAMPLE, lot=1).solve,
         "fewer, longer periods": replace(EXAMPLE, lot=1, periods=5000, risk_aversion=0).fit,

@@ -6,13 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dynaq import evaluate, solve
+from dynaq import MDP, evaluate, solve
 from dynaq.cli import example_mean_reversion
+from dynaq.control.task import reward
 from dynaq.market.costs import Costs
 from dynaq.research.backtest import backtest
 from dynaq.tasks.autoregression import Autoregression
 from dynaq.tasks.mean_reversion import MeanReversion
-from dynaq.tasks.reversion_learning import PriceModel, plan, simulator
 from support import on_both_backends
 
 RITTER = MeanReversion.ritter()
@@ -30,8 +30,10 @@ def series(mean, persistence, shock, seed=0, n_bars=20_000):
 
 def test_ritters_reward_by_hand():
     # Buy 3 lots, hold 4, and the price gains 0.5: 200 less 30 of spread and 90 of impact.
-    profit = RITTER.profits(np.array(3), np.array(4), np.array(50.0), np.array(0.5))
-    assert (profit, RITTER.rewards(profit)) == pytest.approx((80, 80 - 0.00005 * 80**2))
+    profit = 200 - RITTER.charges(np.array(3), np.array(4), np.array(50.0))
+    assert (profit, reward(profit, RITTER.risk_aversion)) == pytest.approx(
+        (80, 80 - 0.00005 * 80**2)
+    )
     assert RITTER.process.persistence == pytest.approx(1 - np.log(2) / 5)
     assert RITTER.quotes(np.array([0.01, 1.0])) == pytest.approx([50.5, 100])
 
@@ -55,13 +57,22 @@ def test_without_costs_the_policy_is_the_myopic_closed_form():
 
 @pytest.mark.parametrize("task", [SMALL, FINITE])
 def test_planning_matches_solving_the_whole_simulator(task):
-    model = PriceModel.of_process(task, 15, deviations=3)
-    mdp, table = simulator(task, model), plan(task, model).table
-    actions = np.append((table.reshape(-1, 1) == task.trades).argmax(axis=1), 0)
-    best = solve(mdp, task.gamma).values
-    np.testing.assert_allclose(evaluate(mdp, actions, task.gamma), best, atol=1e-5)
+    task = replace(task, tick=1)
+    policy, (prices, market) = task.solve(), task._true_market()
+    # By (price, lots held, trade, next price, next lots).
+    price, held, trade, later, kept = np.ix_(prices, range(-2, 3), [-1, 0, 1], prices, range(-2, 3))
+    odds = market.transitions[:, None, None, :, None] * (kept == (held + trade).clip(-2, 2))
+    profits = kept * (later - price) - task.costs.of(trade, price)
+    closing = task.closing_penalty * (kept**2 - held**2)  # paid as it changes, to the same total
+    rewards = (odds * (profits - 0.05 * profits**2 - closing)).sum(axis=(3, 4)).reshape(-1, 3)
+    allowed = np.resize(abs(held + trade) <= 2, rewards.shape)
+    mdp = MDP(odds.reshape(*rewards.shape, -1), rewards, allowed=allowed)
+    actions = (policy.actions - np.arange(5) + 1).reshape(*policy.actions.shape[:-2], -1)
+    best = solve(mdp, task.gamma, task.horizon).values
+    np.testing.assert_allclose(evaluate(mdp, actions, task.gamma, task.horizon), best, atol=1e-5)
 
 
+@pytest.mark.one_backend("a long statistical test")
 @pytest.mark.parametrize("task", [SMALL, FINITE])
 @pytest.mark.parametrize(("learner", "samples"), [("q", 3e6), ("dyna-q", 1e6), ("dyna", 2e4)])
 def test_every_learner_nears_the_optimum(task, learner, samples):
@@ -89,11 +100,12 @@ def test_costs_above_any_edge_keep_the_policy_flat():
     assert task.evaluate(task.fit(samples=5000), 5000)["turnover"] == 0
 
 
+@pytest.mark.one_backend("compares the backends itself")
 @pytest.mark.parametrize("learner", ["dyna", "dyna-q", "q"])
 def test_a_seed_gives_the_same_policy_on_both_backends(learner):
     ours, twins = on_both_backends(lambda: SMALL.fit(learner, seed=4, samples=3000))
-    np.testing.assert_array_equal(ours.table, twins.table)
-    assert not np.array_equal(ours.table, SMALL.fit(learner, seed=5, samples=3000).table)
+    np.testing.assert_array_equal(ours.actions, twins.actions)
+    assert not np.array_equal(ours.actions, SMALL.fit(learner, seed=5, samples=3000).actions)
 
 
 @given(st.integers(1, 4), st.integers(1, 9), st.sampled_from(["dyna", "q"]), st.integers(0, 99))
@@ -101,7 +113,7 @@ def test_limits_hold_at_any_price(max_position, max_trade, learner, seed):
     task = replace(SMALL, mean=0, max_position=max_position, max_trade=max_trade)
     policy = task.fit(learner, seed, samples=200, bins=6)
     for price in (-1e9, -1, 0.3, 1e9):
-        for held in task.inventories:
+        for held in range(-max_position, max_position + 1):
             trade = policy.trade(price, held)
             assert abs(trade) <= max_trade
             assert abs(held + trade) <= max_position
@@ -172,6 +184,7 @@ def test_bad_input_is_refused():
             call()
 
 
+@pytest.mark.one_backend("millions of learning steps")
 def test_the_example_draws_its_pictures(tmp_path, capsys):
     example_mean_reversion.run(tmp_path, seed=0)
     assert "All-action Dyna" in capsys.readouterr().out

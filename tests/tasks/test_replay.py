@@ -74,7 +74,7 @@ def test_later_bars_do_not_change_what_is_learned():
     first = TASK.replay(bars)
     bars.loc[first.shortfalls.index[0] :] *= 3
     second = TASK.replay(bars)
-    np.testing.assert_array_equal(first.policy.table, second.policy.table)
+    np.testing.assert_array_equal(first.policy.actions, second.policy.actions)
     np.testing.assert_array_equal(first.policy.signals, second.policy.signals)
 
 
@@ -84,7 +84,25 @@ def test_serving_bar_by_bar_gives_the_replayed_trades():
     for period in range(10):
         trades.append(policy.trade(period, left, policy.signal(bars[: 51 + period]).iloc[-1]))
         left -= trades[-1]
-    assert trades == policy.follow(Windows.cut(bars, 10).signals)[5].tolist()
+    assert trades == policy.trades_along(Windows.cut(bars, 10).signals)[5].tolist()
+
+
+def test_the_built_in_signal_is_the_gap_to_pandas_unadjusted_mean():
+    bars = market(0, persistence=0.8, n_bars=500)
+    policy = TASK.fit(bars=bars)
+    bars.iloc[[0, 1, 40]] = np.nan
+    known = bars["close"].ffill()
+    expected = (known - known.ewm(span=10, adjust=False).mean()).rename("signal")
+    pd.testing.assert_series_equal(policy.signal(bars), expected, atol=1e-12, rtol=0)
+
+
+@pytest.mark.one_backend("a long statistical test")
+def test_the_command_takes_a_learner(tmp_path):
+    market(0, persistence=0.8).to_csv(tmp_path / "bars.csv", index_label="time")
+    saved, order = tmp_path / "order.dynaq", ("--periods", 5, "--lot", 100_000, "--learner", "q")
+    for source in (("--half-life", 2), ("--prices", tmp_path / "bars.csv")):
+        run(*order, *source, "--save", saved)
+        assert len(load(saved).signals) == 5
 
 
 def test_paying_to_shed_risk_is_called_a_trade_off():
@@ -143,6 +161,7 @@ def test_the_command_owns_up_to_its_assumptions_and_an_unfair_benchmark():
     assert "breaks --max-trade" in text
 
 
+@pytest.mark.one_backend("full-size tasks, whose kernels are tested on both")
 def test_the_example_draws_its_pictures(tmp_path, capsys):
     example_execution.run(tmp_path, seed=0)
     assert "Exact optimum" in capsys.readouterr().out

@@ -6,13 +6,11 @@ from pathlib import Path
 from dynaq.cli.execute import EXAMPLE, print_costs, simulated_costs
 from dynaq.cli.output import say
 
-_PRICE_LEVELS = {"Price low (-1)": -1.0, "Price at its mean": 0.0, "Price high (+1)": 1.0}
-
 
 def run(folder: Path, seed: int) -> None:
     import numpy as np
 
-    from dynaq.report.execution import paths_figure, trades_figure
+    from dynaq.report.examples import execution_figure
     from dynaq.tasks.execution import Execution
 
     wandering = Execution(1_000_000, periods=60, lot=10_000, **EXAMPLE)  # type: ignore[arg-type]
@@ -25,18 +23,10 @@ def run(folder: Path, seed: int) -> None:
     say("The same, with less risk aversion and a price that reverts with a half-life of 5:")
     print_costs(simulated_costs(task, policy, seed))
 
-    left = policy.inventories
-    tables = {
-        name: np.array([[policy.trade(t, x, gap) for x in left] for t in range(task.periods)])
-        for name, gap in _PRICE_LEVELS.items()
-    }
     prices = task.simulate(4, seed)
     remaining = np.array([policy.schedule(path[:-1]).remaining for path in prices])
     fixed = {"TWAP": task.twap().remaining, "Almgren-Chriss": task.almgren_chriss().remaining}
-    figures = {
-        "policy": trades_figure(left, tables),
-        "paths": paths_figure(prices, remaining, fixed),
-    }
+    figures = {"policy": policy.plot(), "paths": execution_figure(prices, remaining, fixed)}
     for name, figure in figures.items():
         picture = folder / f"execution-{name}.png"
         figure.savefig(picture)

@@ -10,7 +10,7 @@ import typer
 
 from dynaq.cli import output
 from dynaq.cli.prices import Columns, DayFirst, Symbol, load_bars
-from dynaq.cli.strategy import AsJson
+from dynaq.cli.strategy import AsJson, Learner
 
 if TYPE_CHECKING:
     from dynaq.tasks.execution import Execution, Expectation
@@ -74,6 +74,7 @@ def execute(
     symbol: Symbol = None,
     columns: Columns = None,
     dayfirst: DayFirst = None,
+    learner: Annotated[Learner, _option("Solve a model, or learn by trial.")] = Learner.dyna,
     seed: Annotated[int, _option("The same seed gives the same policy.")] = 0,
     save: Annotated[Path | None, _option("Write the policy to this file.")] = None,
     as_json: AsJson = False,
@@ -101,19 +102,20 @@ def execute(
     }
     task = replace(task, half_life=half_life, **given, **assumed)  # type: ignore[arg-type]
 
-    replay = None if bars is None else task.replay(bars, signal, train, seed)
-    policy = task.fit(seed) if replay is None else replay.policy
+    replay = None if bars is None else task.replay(bars, signal, train, seed, learner.value)
+    policy = task.fit(seed, learner=learner.value) if replay is None else replay.policy
     if save is not None:
         policy.save(save)
         output.note(f"Wrote {save}")
+    costs = simulated_costs(task, policy, seed) if replay is None else {}
     if as_json:
-        results = _simulation_json(task, policy, seed) if replay is None else _replay_json(replay)
+        results = _replay_json(replay) if replay else {n: c._asdict() for n, c in costs.items()}
         terms = {"order": asdict(task), "assumed": list(assumed), "adapts": policy.adapts}
         output.print_json(terms | {"trades": policy.schedule().trades} | results)
         return
     _print_order(task, assumed)
     if replay is None:
-        print_costs(simulated_costs(task, policy, seed))
+        print_costs(costs)
     else:
         _print_replay(replay)
     _print_remarks(task, policy)
@@ -135,10 +137,6 @@ def simulated_costs(
         rivals["exact"] = task.solve()
     methods = {"learned": policy} | rivals
     return {name: task.evaluate(method, seed=seed) for name, method in methods.items()}
-
-
-def _simulation_json(task: "Execution", policy: "ExecutionPolicy", seed: int) -> dict[str, Any]:
-    return {name: costs._asdict() for name, costs in simulated_costs(task, policy, seed).items()}
 
 
 def _replay_json(replay: "Replay") -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """`dynaq signal`, `inspect` and `export`: commands on a saved policy."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import asdict
 from enum import StrEnum
 from pathlib import Path
@@ -13,11 +14,12 @@ from dynaq.cli import output, pictures, prices
 from dynaq.cli.strategy import AsJson, PriceFile
 
 if TYPE_CHECKING:
+    from dynaq.control.policy import Policy
     from dynaq.serving.trader import Decision
     from dynaq.trading.strategy import Strategy
 
 PolicyFile = Annotated[Path, typer.Argument(metavar="POLICY", help="A saved .dynaq file.")]
-_STATES_SHOWN = 64
+_STATES_SHOWN, _LEVELS_SHOWN = 64, 7
 
 
 class Format(StrEnum):
@@ -40,7 +42,12 @@ def signal(
     from dynaq.market.bars import stamp
     from dynaq.market.stats import periods_per_year
 
-    strategy = _load_strategy(policy)
+    strategy = dq.load(policy)
+    if not isinstance(strategy, dq.Strategy):
+        raise ValueError(
+            f"{policy} holds a saved {strategy.kind}, and this needs a strategy; "
+            "`dynaq backtest FILE --save OUT.dynaq` makes one"
+        )
     bars = prices.load_bars(file, symbol, columns, dayfirst)
     seen = strategy.observe(bars)
     learned, found = strategy.training.periods_per_year, periods_per_year(seen.panel.times)
@@ -88,45 +95,64 @@ def inspect(
     plot: pictures.Plot = None,
 ) -> None:
     """Show what a saved file holds, and what its policy does."""
+    from dynaq.serving.export import table_of
+
     output.check_destinations([plot], sources=[policy])
-    loaded = _load_strategy(policy) if plot else dq.load(policy)
+    loaded = dq.load(policy)
     settings, arrays = loaded._state()
+    shapes = {name: array.shape for name, array in arrays.items()}
     if plot:
-        pictures.save(loaded.policy.plot(), plot)
+        pictures.save(table_of(loaded).plot(), plot)
     if as_json:
-        shapes = {name: array.shape for name, array in arrays.items()}
         output.print_json({"kind": loaded.kind, **settings, "arrays": shapes})
-    elif isinstance(loaded, dq.Strategy):
+        return
+    if loaded.kind == "strategy":
         _print_strategy(loaded)
     else:
-        rows = [(name, str(value)) for name, value in settings.items()]
-        rows += [(name, f"array {array.shape}") for name, array in arrays.items()]
-        output.print_table(("kind", loaded.kind), rows)
+        output.print_table(("kind", loaded.kind), _flattened(settings | shapes))
+    if loaded.kind != "learner":
+        _print_policy(table_of(loaded))
+
+
+def _flattened(settings: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for name, value in settings.items():
+        if isinstance(value, dict):
+            yield from _flattened(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, str(value)
 
 
 def _print_strategy(strategy: "Strategy") -> None:
     from dynaq.research.summary import describe_terms
 
-    training, grid, table = strategy.training, strategy.policy.grid, strategy.policy.table()
+    training, grid = strategy.training, strategy.policy.grid
     output.say(f"A strategy by the {strategy.learner!r} learner, with seed {strategy.seed}.")
     output.say(f"Learned from {training.n_bars:,} bars, {training.first} to {training.last}.")
     output.say(f"Their fingerprint: {training.fingerprint}")
     output.say(f"Terms: {describe_terms(strategy.terms)}.")
     output.say()
-    bins = zip(strategy.features, grid.shape, strict=True)
-    output.print_table(("Feature", "Bins"), [(feature.name, str(n)) for feature, n in bins])
+    output.print_table(("Feature", "Bins"), zip(grid.edges, map(str, grid.shape), strict=True))
+
+
+def _print_policy(policy: "Policy") -> None:
+    """The most visited states, or else an even spread of them, from a few of the levels."""
+    table = policy.table(_LEVELS_SHOWN)
+    if "visits" in table:
+        shown = table.loc[table.index.isin(table["visits"].nlargest(_STATES_SHOWN).index)]
+    else:
+        shown = table.iloc[:: -(-len(table) // _STATES_SHOWN)]
+    rows = [(_state_label(state), *(f"{x:.15g}" for x in row)) for state, row in shown.iterrows()]
     output.say()
-    shown = table.loc[table.index.isin(table["visits"].nlargest(_STATES_SHOWN).index)]
-    rows = [(_state_label(state), *(f"{x:.10g}" for x in row)) for state, row in shown.iterrows()]
-    output.print_table((", ".join(grid.used) or "Market state", *table.columns), rows)
-    if len(shown) < len(table):
-        output.say(f"These are the most visited of {len(table):,} states; `dynaq export` has all.")
+    output.print_table((", ".join(map(str, table.index.names)), *table.columns), rows)
+    if len(shown) < len(table) or len(policy.levels) > _LEVELS_SHOWN:
+        size = f"{len(table):,} states and {len(policy.levels):,} levels"
+        output.say(f"This is part of a table of {size}; `dynaq export` has all.")
 
 
-def _state_label(state: Any) -> str:
-    if isinstance(state, str):
-        return state
-    return ", ".join(f"{span.left:.3g} to {span.right:.3g}" for span in state)
+def _state_label(part: Any) -> str:
+    if isinstance(part, tuple):
+        return ", ".join(map(_state_label, part))
+    return f"{part.left:.4g} to {part.right:.4g}" if hasattr(part, "left") else str(part)
 
 
 def export(
@@ -138,29 +164,19 @@ def export(
     as_json: Annotated[bool, typer.Option("--json", help="Short for --format json.")] = False,
     name: Annotated[str, typer.Option(help="The policy's name in C.")] = "policy",
 ) -> None:
-    """Write a saved strategy as a C header for dynaq.h, or as JSON."""
+    """Write a saved policy as a C header for dynaq.h, or as JSON."""
     from dynaq._files import replacing
     from dynaq.serving import export as forms
 
     output.check_destinations([out], sources=[policy])
-    strategy = _load_strategy(policy)
+    loaded = dq.load(policy)
     if as_json or form is Format.json or (form is None and out and out.suffix.lower() == ".json"):
-        text = json.dumps(forms.as_json(strategy), allow_nan=False) + "\n"
+        text = json.dumps(forms.as_json(loaded), allow_nan=False) + "\n"
     else:
-        text = forms.as_c_header(strategy, name)
+        text = forms.as_c_header(loaded, name)
     if out is None:
         print(text, end="")
         return
     with replacing(out) as file:
         file.write(text.encode())
     output.note(f"Wrote {out}")
-
-
-def _load_strategy(path: Path) -> "Strategy":
-    loaded = dq.load(path)
-    if not isinstance(loaded, dq.Strategy):
-        raise ValueError(
-            f"{path} holds a saved {loaded.kind}, and this needs a strategy; "
-            "`dynaq backtest FILE --save OUT.dynaq` makes one"
-        )
-    return loaded

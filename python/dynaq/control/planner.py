@@ -2,10 +2,10 @@
 
 Each sweep backs up every action from every level, in every market state: Dyna's planning, taken
 to its limit. With a horizon, one sweep for each period gives the exact answer, last period first.
-Without one, sweeps go on until the values settle.
+Without one, policy iteration goes on until a sweep no longer changes the values.
 """
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -14,9 +14,9 @@ from dynaq._checks import Floats, Indices, Ints
 from dynaq.control.market import Market
 from dynaq.control.task import Task, spread
 
-_TOLERANCE = 1e-9  # of the largest reward
+_TOLERANCE = 1e-8  # of the largest reward
 _ROUNDING = 1e-13  # of the largest value
-_SWEEPS_A_STEP, _STEPS_A_LEAP, _MOST_LEAPS = 6, 6, 100_000
+_IMPROVING_SWEEPS, _MOST_ROUNDS, _MOST_STEPS = 3, 100, 32
 
 
 class _Problem(NamedTuple):
@@ -32,7 +32,7 @@ class _Problem(NamedTuple):
     @classmethod
     def of(cls, task: Task, market: Market) -> Self:
         after = task.inventory.successors(len(market.drifts))
-        rewards = task.rewards(market)
+        rewards = spread(task.rewards(market), after.shape)
         if not np.isfinite(rewards.max(axis=2)).all():
             raise ValueError("every state needs an allowed action with a finite reward")
         transitions = market.transitions.reshape(len(rewards), len(rewards))
@@ -40,6 +40,11 @@ class _Problem(NamedTuple):
         weights = task.gamma * transitions[sources, successors]
         fills = spread(task.inventory.fills, rewards.shape)
         return cls(sources, successors, weights, rewards, after, fills)
+
+    def following(self, actions: Indices) -> "_Problem":
+        """The same, with no choice but `actions`."""
+        tables: list[Any] = [np.take_along_axis(table, actions[..., None], 2) for table in self[3:]]
+        return _Problem(self.sources, self.successors, self.weights, *tables)
 
 
 def plan(task: Task, market: Market) -> Indices:
@@ -81,31 +86,30 @@ def _relative_values(problem: _Problem) -> Floats:
     """The value of each level less the first's, by market state.
 
     No action moves the market, so only these differences decide, and they settle as fast as
-    inventories are turned over, however slowly the market mixes. Where positions are kept for
-    very long, leaps to where the values are heading make up for it.
+    inventories are turned over, however slowly the market mixes.
     """
     rewards = problem.rewards
     tolerance = _TOLERANCE * max(rewards.max(), -rewards.min(where=rewards > -np.inf, initial=0))
-    start = fallback = np.zeros(rewards.shape[:2])
-    least_change = np.inf
-    for _ in range(_MOST_LEAPS):
-        steps = [start]
-        for _ in range(_STEPS_A_LEAP):
-            values = steps[-1].copy()
-            core.control.back_up(problem, values, _SWEEPS_A_STEP)
-            steps.append(values - values[:, :1])
-            change = np.ptp(steps[-1] - steps[-2], axis=1).max()
-            if change <= tolerance + _ROUNDING * np.abs(values).max():
-                return steps[-1]
-        if change < least_change or start is fallback:
-            least_change, fallback, start = change, steps[-1], _extrapolated(np.array(steps))
-        else:  # the leap did harm, and plain sweeps never do
-            start = fallback
-    raise ValueError("planning does not settle; lower gamma")
+    values = np.zeros(rewards.shape[:2])
+    for effort in range(4, 4 + _MOST_ROUNDS):
+        before = values.copy()
+        actions = core.control.back_up(problem, values, _IMPROVING_SWEEPS)
+        if np.ptp(values - before, axis=1).max() <= tolerance + _ROUNDING * np.abs(values).max():
+            return values - values[:, :1]
+        values = _evaluated(problem.following(actions), values, effort)
+    raise ValueError("planning does not settle, as positions are kept almost for ever; lower gamma")
 
 
-def _extrapolated(steps: Floats) -> Floats:
-    """The mix of successive values whose changes cancel best (reduced rank extrapolation)."""
+def _evaluated(problem: _Problem, values: Floats, effort: int) -> Floats:
+    """Nearly the relative values of a problem with no choices: the more `effort`, the nearer.
+
+    Sweeps alone crawl where positions are kept for long. So this takes some steps of sweeps, and
+    leaps to the mix of their results whose changes cancel best (reduced rank extrapolation).
+    """
+    steps = [values - values[:, :1]]
+    for _ in range(min(effort, _MOST_STEPS)):
+        core.control.back_up(problem, values := steps[-1].copy(), 2 * effort)
+        steps.append(values - values[:, :1])
     changes = np.diff(steps, axis=0).reshape(len(steps) - 1, -1)
     shares = np.linalg.lstsq(np.diff(changes, axis=0).T, changes[-1], rcond=1e-12)[0]
-    return np.asarray(steps[-1] - (shares[:, None] * changes[1:]).sum(0).reshape(steps[0].shape))
+    return np.asarray(steps[-1] - (shares[:, None] * changes[1:]).sum(axis=0).reshape(values.shape))

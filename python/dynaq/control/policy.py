@@ -88,8 +88,13 @@ class Policy:
         horizon = horizon or self.horizon or len(states)
         return core.control.follow(self.by_period, states, self.index(start), horizon)
 
-    def table(self) -> "pd.DataFrame":
+    def table(self, most_levels: int | None = None) -> "pd.DataFrame":
         """The policy in figures.
+
+        Parameters
+        ----------
+        most_levels : int, optional
+            Show only so many of the levels held, evenly spread. By default, all.
 
         Returns
         -------
@@ -108,10 +113,12 @@ class Policy:
         for name, edges in self.grid.used.items():
             axes.append(pd.IntervalIndex.from_breaks([-np.inf, *edges, np.inf], name=name))
         index = pd.MultiIndex.from_product(axes) if axes else pd.Index(["any"], name="state")
-        columns = [f"from {level:.15g}" for level in self.levels]
-        table = pd.DataFrame(self.levels[self.actions].reshape(len(index), -1), index, columns)
+        last = len(self.levels) - 1
+        held = np.unique(np.linspace(0, last, most_levels or last + 1).round().astype(int))
+        taken = self.levels[self.actions[..., held]].reshape(len(index), -1)
+        table = pd.DataFrame(taken, index, [f"from {level:.15g}" for level in self.levels[held]])
         if self.visits is not None:
-            table.insert(0, "visits", np.resize(self.visits, len(index)))
+            table.insert(0, "visits", self.visits)
         return table
 
     def plot(self) -> "Figure":

@@ -58,15 +58,12 @@ class Inventory(NamedTuple):
         """Action `a` goes from any level straight to `levels[a]`, if that is `allowed`."""
         return cls(levels, np.arange(len(levels)), allowed)
 
-    def shape(self, n_states: int) -> tuple[int, int, int]:
-        """The numbers of market states, levels and actions."""
-        return n_states, len(self.levels), self.after.shape[-1]
-
     def successors(self, n_states: int) -> Indices:
         """`after` with all three axes, and checked, since the core trusts it."""
         if not 0 <= self.after.min() <= self.after.max() < len(self.levels):
             raise ValueError("an action leads outside the inventory's levels")
-        return np.broadcast_to(self.after.astype(np.int32), self.shape(n_states))
+        shape = n_states, len(self.levels), self.after.shape[-1]
+        return np.broadcast_to(self.after.astype(np.int32), shape)
 
     def targets(self, actions: Indices) -> Indices:
         """The index of the level that each of `actions`, by (..., market state, held), aims at."""
@@ -121,4 +118,4 @@ class Task:
         if np.any(fills != 1):
             unfilled = on_reaching(np.arange(len(levels))[:, None], 0.0)
             rewards = fills * rewards + (1 - fills) * unfilled
-        return spread(np.where(allowed, rewards, -np.inf), self.inventory.shape(len(states)))
+        return np.where(allowed, rewards, -np.inf)

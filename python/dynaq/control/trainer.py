@@ -16,7 +16,7 @@ LearnerName: TypeAlias = Literal["dyna", "dyna-q", "q"]
 
 PLANNING_STEPS = {"dyna-q": 5, "q": 0}
 LEARNERS: tuple[LearnerName, ...] = get_args(LearnerName)
-_BATCH_BARS, _PATH_BARS = 250_000, 500
+_BATCH_BARS, _PATH_BARS = 100_000, 500
 
 
 class Paths(NamedTuple):
@@ -53,8 +53,8 @@ class Trainer:
 
     def __init__(self, task: Task, n_states: int, **settings: Any) -> None:
         self.task, inventory = task, task.inventory
-        shape = inventory.shape(n_states)
         self.after = inventory.successors(n_states)
+        shape = self.after.shape
         self.levels = inventory.levels.astype(float)
         self.charges, self.fills = spread(task.charges, shape), spread(inventory.fills, shape)
         self.penalties, self.final = (
@@ -71,14 +71,6 @@ class Trainer:
         """By (market state, level held, action), after any period; -inf where not allowed."""
         return np.where(self.allowed, self.learner.q.reshape(self.allowed.shape), -np.inf)
 
-    def actions(self) -> Indices:
-        """The best action that was tried in each state, or else the first that is allowed."""
-        tried = self.learner.visits.reshape(self.allowed.shape) > 0
-        best = np.where(tried, self.q, -np.inf).argmax(axis=-1)
-        return np.asarray(
-            np.where(tried.any(axis=-1), best, self.allowed.argmax(axis=-1)), np.int32
-        )
-
     def play(self, paths: Paths, per_trade: bool = False) -> None:
         """Act and learn through each episode. `per_trade` pays only when the level changes."""
         (first, last, period, held), n_bars = paths.episodes.T, len(paths.states)
@@ -93,26 +85,35 @@ class Trainer:
             raise IndexError("a state, level, bar or period lies outside the task or its paths")
         core.control.play(self, *paths[:3], spread(paths.luck, (n_bars,)), per_trade)
 
-    def explore(
-        self,
-        simulate: Callable[[int, int], tuple[Indices, Floats]],
-        steps: int,
-        random: np.random.Generator,
-    ) -> None:
-        """Play about `steps` bars, from random levels and periods so that all states are met.
 
-        `simulate(paths, bars)` gives market states, and the moves that follow, in that shape.
-        """
-        length = self.task.horizon or min(steps, _PATH_BARS)
-        with progress_bar("Learning", steps, None) as report:
-            while (left := steps - self.learner.steps) > 0:
-                count = math.ceil(min(left, _BATCH_BARS) / length)
-                states, moves = simulate(count, length + 1)
-                rows = np.arange(count, dtype=np.int64) * (length + 1)
-                periods = random.integers(self.task.horizon or 1, size=count)
-                held = random.integers(len(self.levels), size=count)
-                episodes = np.column_stack([rows + periods, rows + length, periods, held])
-                self.play(
-                    Paths(states.ravel(), moves.ravel(), episodes, random.random(states.size))
-                )
-                report(self.learner.steps)
+def learn_by_trial(
+    task: Task,
+    n_states: int,
+    simulate: Callable[[int, int], tuple[Indices, Floats]],
+    steps: int,
+    random: np.random.Generator,
+    **settings: Any,
+) -> Indices:
+    """Play about `steps` bars, in episodes that start from random levels.
+
+    `simulate(paths, bars)` gives market states, and the moves that follow, in that shape.
+    `settings` go to `QLearner`. The result is as `plan`'s: the best action among those that
+    were tried, or else the first that is allowed.
+    """
+    trainer = Trainer(task, n_states, seed=random.integers(2**63), **settings)
+    length = task.horizon or min(steps, _PATH_BARS)
+    # A deadline drains the inventory, so only one-bar episodes meet every level in every period.
+    span = 1 if task.horizon else length
+    with progress_bar("Learning", steps, None) as report:
+        while (left := steps - trainer.learner.steps) > 0:
+            count = math.ceil(min(left, _BATCH_BARS) / length)
+            states, moves = simulate(count, length + 1)
+            # Late periods go first, since the values of early ones rest on theirs.
+            periods = np.arange(0, length, span, dtype=np.int64)[::-1].repeat(count)
+            bars = periods + np.tile(np.arange(count) * (length + 1), length // span)
+            held = random.integers(len(trainer.levels), size=len(bars))
+            episodes = np.column_stack([bars, bars + span, periods, held])
+            trainer.play(Paths(states.ravel(), moves.ravel(), episodes, random.random(states.size)))
+            report(trainer.learner.steps)
+    untried = trainer.allowed & (trainer.learner.visits.reshape(trainer.allowed.shape) == 0)
+    return np.asarray(np.where(untried, np.finfo(float).min, trainer.q).argmax(axis=-1), np.int32)

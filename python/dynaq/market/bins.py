@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -23,6 +23,11 @@ class Grid(NamedTuple):
     """
 
     edges: Mapping[str, Floats]
+
+    @classmethod
+    def around(cls, name: str, points: Floats) -> Self:
+        """One feature, whose values go to the nearest of ascending `points`."""
+        return cls({name: (points[:-1] + points[1:]) / 2})
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -29,7 +29,7 @@ def trade_figure(edges: Mapping[str, Floats], levels: Floats, trades: Floats) ->
     if trades.ndim == 2:
         return trade_maps({"": trades}, name, bounds, levels)
     panels = {
-        f"{name} {bounds[i]:.3g} to {bounds[i + 1]:.3g}" if edges else "": trades[:, i]
+        f"{name.capitalize()} {bounds[i]:.3g} to {bounds[i + 1]:.3g}" if edges else "": trades[:, i]
         for i in sorted({n_states // 4, n_states // 2, n_states - 1 - n_states // 4})
     }
     return trade_maps(panels, "period", np.arange(len(trades) + 1) - 0.5, levels)
@@ -45,7 +45,7 @@ def trade_maps(panels: Mapping[str, Floats], across: str, bounds: Any, levels: F
         cells = axes.pcolormesh(
             bounds, _bounds(levels), trades.T, cmap=SELL_TO_BUY, vmin=-most, vmax=most
         )
-        axes.set(title=literal(title.capitalize()), xlabel=literal(across.capitalize()))
+        axes.set(title=literal(title), xlabel=literal(across.capitalize()))
         axes.locator_params(nbins=5, steps=[1, 2, 5], integer=True)
     row[0].set_ylabel("Held")
     row[0].yaxis.set_major_formatter("{x:,.10g}")

@@ -1,12 +1,15 @@
 """An execution policy: how much to trade now, from the period, the shares left and the signal."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from dynaq import _core as core
 from dynaq._checks import Floats, Ints, real_number, whole_number
+from dynaq.control.policy import Policy, ascends, stored_fields
+from dynaq.market.bins import Grid
 from dynaq.storage import State, Storable
 from dynaq.tasks.order import MAX_PERIODS, Order, Schedule
 
@@ -15,24 +18,26 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ExecutionPolicy(Storable):
-    """What `Execution.fit` and `Execution.solve` return.
+class ExecutionPolicy(Policy, Storable):
+    """What `Execution.fit` and `solve` return: a table over period, signal and the shares left.
 
-    `table[period, j, i]` is the index in `inventories` to trade down to, from `inventories[i]`
-    shares at the signal `signals[j]`. Between those points the policy interpolates.
+    Between the table's signals and levels, the policy interpolates.
+
+    Attributes
+    ----------
+    order : Order
+        The task's arguments.
+    signals : array
+        The signal that each market state stands for.
+    average_span : int or None
+        That of the moving average behind the built-in signal, if the policy learned from it.
     """
 
     kind = "execution"
 
     order: Order
     signals: Floats
-    inventories: Ints
-    table: NDArray[np.int32]
-    average_span: int | None = None  # of the moving average behind the built-in signal
-
-    def __post_init__(self) -> None:
-        for array in (self.signals, self.inventories, self.table):
-            array.flags.writeable = False
+    average_span: int | None = None
 
     @property
     def adapts(self) -> bool:
@@ -40,10 +45,28 @@ class ExecutionPolicy(Storable):
         return len(self.signals) > 1
 
     def trade(self, period: int, remaining: int, signal: float | None = None) -> int:
-        """Shares to trade in `period`, counted from 0, with `remaining` shares really left.
+        """Decide one period, keeping to the deadline and the cap.
 
-        Without a `signal` the policy acts as at an average one. If missed fills have left more
-        than `max_trade` lets it finish, it raises a ValueError.
+        Parameters
+        ----------
+        period : int
+            Counted from 0.
+        remaining : int
+            The shares really left. If missed fills have left more than `max_trade` lets it
+            finish, that is a ValueError.
+        signal : float, optional
+            By default an average one.
+
+        Returns
+        -------
+        int
+            The shares to trade now.
+
+        Examples
+        --------
+        >>> policy = dq.Execution(shares=1000, periods=4, temporary_impact=0.01).solve()
+        >>> policy.trade(period=0, remaining=1000), policy.trade(period=2, remaining=900)
+        (250, 450)
         """
         order = self.order
         period = whole_number("period", period, 0, order.periods - 1)
@@ -57,14 +80,24 @@ class ExecutionPolicy(Storable):
         return int(self._trades(period, np.array([remaining], np.int64), np.array([signal]))[0])
 
     def schedule(self, signals: ArrayLike | None = None) -> Schedule:
-        """The trades if every one fills, given a signal for each period or else an average one."""
+        """Work the whole order, with every trade filled.
+
+        Parameters
+        ----------
+        signals : array_like, optional
+            One for each period. By default all are average.
+
+        Returns
+        -------
+        Schedule
+        """
         periods = self.order.periods
         path = np.full(periods, self._neutral) if signals is None else np.asarray(signals, float)
         if path.shape != (periods,) or not np.isfinite(path).all():
             raise ValueError(f"signals must be {periods:,} finite numbers, one for each period")
-        return self.order.priced(self.follow(path[None])[0])
+        return self.order.priced(self.trades_along(path[None])[0])
 
-    def follow(self, signals: Floats) -> Ints:
+    def trades_along(self, signals: Floats) -> Ints:
         """The trades along each row of (paths, periods) signals."""
         trades = np.empty(signals.shape, np.int64)
         remaining = np.full(len(signals), self.order.shares, np.int64)
@@ -74,7 +107,18 @@ class ExecutionPolicy(Storable):
         return trades
 
     def signal(self, bars: "pd.DataFrame | pd.Series[Any]") -> "pd.Series[float]":
-        """The built-in signal after each bar, for a policy that learned from bars with it."""
+        """The built-in signal, for a policy that learned from bars with it.
+
+        Parameters
+        ----------
+        bars : DataFrame or Series
+            Bars of the spacing that it learned from.
+
+        Returns
+        -------
+        Series
+            After each bar, the close less its exponential mean.
+        """
         from dynaq.market.bars import as_bars
 
         if self.average_span is None:
@@ -101,33 +145,31 @@ class ExecutionPolicy(Storable):
 
     def _wanted(self, period: int, remaining: Ints, signals: Floats) -> Floats:
         wanted = np.zeros(len(remaining))
-        for row, row_weight in _neighbours(self.signals, signals):
-            for column, weight in _neighbours(self.inventories, remaining):
-                trade = self.inventories[column] - self.inventories[self.table[period, row, column]]
-                wanted += row_weight * weight * trade
+        for state, state_weight in _neighbours(self.signals, signals):
+            for held, weight in _neighbours(self.levels, remaining):
+                trade = self.levels[held] - self.levels[self.actions[period, state, held]]
+                wanted += state_weight * weight * trade
         return wanted
 
     def _state(self) -> State:
         settings = {"order": asdict(self.order), "average_span": self.average_span}
-        arrays = {name: getattr(self, name) for name in ("signals", "inventories", "table")}
-        return State(settings, arrays)
+        return State(settings, self.arrays() | {"signals": self.signals})
 
     @classmethod
     def _restore(cls, state: State) -> Self:
-        order = Order(**state.settings["order"])
-        signals = state.array("signals", np.float64, None)
-        inventories = state.array("inventories", np.int64, None)
-        table = state.array("table", np.int32, order.periods, len(signals), len(inventories))
-        if not (len(signals) and np.isfinite(signals).all() and (signals[1:] > signals[:-1]).all()):
-            raise ValueError("its signals do not ascend")
-        ends = inventories[:1].tolist() + inventories[-1:].tolist()
-        if ends != [0, order.shares] or (inventories[1:] <= inventories[:-1]).any():
-            raise ValueError("its inventories do not ascend from 0 to the order's shares")
-        if table.min() < 0 or (table > np.arange(len(inventories))).any():
-            raise ValueError("its table holds a trade that is not possible")
-        span = state.settings["average_span"]
-        span = None if span is None else whole_number("average_span", span, 1, MAX_PERIODS)
-        return cls(order, signals, inventories, table, span)
+        order, span = Order(**state.settings["order"]), state.settings["average_span"]
+        span = None if span is None else whole_number("average_span", span, 2, MAX_PERIODS)
+        signals, arrays = state.array("signals", np.float64, None), state.arrays
+        if "table" in arrays:  # version 1
+            arrays.update(levels=arrays["inventories"].astype(float), actions=arrays["table"])
+            arrays["edges_0"] = Grid.around("signal", signals).edges["signal"]
+        policy = cls(*stored_fields(state, "signal"), order, signals, span)
+        if not ascends(signals) or policy.actions.shape[:-1] != (order.periods, len(signals)):
+            raise ValueError("its table does not fit its periods and ascending signals")
+        grows = (policy.actions > np.arange(len(policy.levels))).any()
+        if grows or policy.levels[[0, -1]].tolist() != [0, order.shares]:
+            raise ValueError("its table does not lead from the order's shares down to 0")
+        return policy
 
     def __repr__(self) -> str:
         order, manner = self.order, "following a signal" if self.adapts else "on a fixed schedule"
@@ -137,15 +179,19 @@ class ExecutionPolicy(Storable):
 
 def gap_to_average(closes: "pd.Series[float]", span: int) -> "pd.Series[float]":
     """The built-in signal: the last known close less its exponential moving average."""
-    known = closes.ffill()
-    return (known - known.ewm(span=span, adjust=False).mean()).rename("signal")
+    from dynaq.market.features import price_over_ema
+
+    known = closes.ffill().dropna()
+    prices, gaps = np.ascontiguousarray(known), np.empty(len(known))
+    # The mean starts as if the first close had stood for ever: pandas' `adjust=False`.
+    memory = np.array([prices[:1].sum(), (span + 1) / 2])
+    row = replace(price_over_ema(span, relative=False), warmup=0).row()
+    core.runtime.indicate(row, memory, prices, gaps)
+    return known.to_frame().assign(signal=gaps)["signal"].reindex(closes.index)
 
 
-def _neighbours(points: NDArray[Any], values: NDArray[Any]) -> list[tuple[Ints, Floats]]:
+def _neighbours(points: Floats, values: Floats | Ints) -> list[tuple[Ints, Floats]]:
     """The points on either side of each value, with their weights in a linear interpolation."""
     position = np.interp(values, points, np.arange(len(points)))
-    below, above = np.floor(position), np.ceil(position)
-    return [
-        (below.astype(np.int64), 1 - (position - below)),
-        (above.astype(np.int64), position - below),
-    ]
+    below, share = position.astype(np.int64), position % 1
+    return [(below, 1 - share), (below + (share > 0), share)]

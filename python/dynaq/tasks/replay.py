@@ -34,7 +34,7 @@ class Replay:
     def of(cls, policy: ExecutionPolicy, windows: Windows, n_train: int) -> Self:
         order = policy.order
         trades = {
-            "learned": policy.follow(windows.signals),
+            "learned": policy.trades_along(windows.signals),
             "twap": order.twap().trades,
             "almgren_chriss": order.almgren_chriss().trades,
         }

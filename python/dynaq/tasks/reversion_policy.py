@@ -1,96 +1,119 @@
 """A policy for a mean-reverting asset: what to trade, from the price and the inventory."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from dynaq._checks import Floats, Ints, positive_number, real_number, whole_number
+from dynaq._checks import positive_number, real_number, whole_number
+from dynaq.control.policy import Policy, stored_fields
+from dynaq.market.costs import Costs
 from dynaq.storage import State, Storable
+from dynaq.tasks.reversion_terms import ReversionTerms
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class MeanReversionPolicy(Storable):
-    """What `MeanReversion.fit` and `MeanReversion.solve` return.
+class MeanReversionPolicy(Policy, Storable):
+    """What `MeanReversion.fit` and `solve` return: a table over price bins and the lots held.
 
-    `edges` cut prices into levels. `table[step, level, max_position + inventory]` is the trade in
-    lots. With no horizon there is one step.
+    Attributes
+    ----------
+    lot : float
+        The units in a lot.
+    terms : ReversionTerms or None
+        The task's arguments, such as `terms.costs` and `terms.hedge_ratio`. None for a file of
+        format version 1, which did not hold them.
     """
 
     kind = "mean_reversion"
 
-    edges: Floats
-    table: NDArray[np.int32]
     lot: float
-
-    def __post_init__(self) -> None:
-        self.edges.flags.writeable = self.table.flags.writeable = False
+    terms: ReversionTerms | None
 
     @property
     def max_position(self) -> int:
-        return int(self.table.shape[2]) // 2
+        """The most lots that it holds, long or short."""
+        return len(self.levels) // 2
 
     def trade(self, price: float, inventory: int, step: int | None = None) -> int:
-        """Lots to buy, or if negative to sell, while holding `inventory` lots.
+        """Decide one bar.
 
-        A task with a horizon also needs the `step`, counted from 0.
+        Parameters
+        ----------
+        price : float
+            The price now; for a pair, the spread.
+        inventory : int
+            The lots held.
+        step : int, optional
+            Bars since the start, from 0. A task with a horizon needs it.
+
+        Returns
+        -------
+        int
+            Lots to buy, or if negative to sell.
+
+        Examples
+        --------
+        >>> dq.MeanReversion(mean=50, max_trade=5).solve().trade(price=45, inventory=0)
+        5
         """
-        limit, horizon = self.max_position, len(self.table)
-        if step is None and horizon > 1:
-            raise ValueError(f"this policy has a horizon: give the step, from 0 to {horizon - 1:,}")
-        step = whole_number("step", step or 0, 0, horizon - 1)
-        level = self.edges.searchsorted(real_number("price", price), "right")
-        held = whole_number("inventory, in lots,", inventory, -limit, limit)
-        return int(self.table[step, level, held + limit])
-
-    def follow(self, prices: Floats, horizon: int | None = None) -> Ints:
-        """The lots held after trading at each price, starting flat and again after each horizon."""
-        limit, width = self.max_position, self.table.shape[2]
-        steps = np.arange(len(prices)) % len(self.table)
-        rows = (steps * self.table.shape[1] + self.edges.searchsorted(prices, "right")) * width
-        trades, inventories = self.table.reshape(-1).data, []
-        length = horizon or max(len(rows), 1)
-        for first in range(0, len(rows), length):
-            held = 0
-            for row in (rows[first : first + length] + limit).tolist():
-                held += trades[row + held]
-                inventories.append(held)
-        return np.array(inventories, np.int64)
+        limit, last = self.max_position, (self.horizon or 1) - 1
+        if step is None and last:
+            raise ValueError(f"this policy has a horizon: give the step, from 0 to {last:,}")
+        step = whole_number("step", step or 0, 0, last)
+        state = self.grid.states([np.array([real_number("price", price)])])[0]
+        held = whole_number("inventory, in lots,", inventory, -limit, limit) + limit
+        return int(self.by_period[step, state, held]) - held
 
     def targets(self, bars: "pd.DataFrame | pd.Series[Any]") -> "pd.Series[float]":
-        """The units wanted after each bar, for `dynaq.backtest` with `sizing="units"`."""
-        import pandas as pd
+        """Follow the policy from a flat start. A missing price keeps the position.
 
+        Parameters
+        ----------
+        bars : DataFrame or Series
+            Bars with a close, or the closes alone; for a pair, the spread.
+
+        Returns
+        -------
+        Series
+            The units wanted after each bar, for `dynaq.backtest` with `sizing="units"`.
+        """
         from dynaq.market.bars import as_bars
 
-        if len(self.table) > 1:
+        if self.horizon:
             raise ValueError("a policy with a horizon has no endless run of targets; use trade")
-        closes = as_bars(bars)["close"]
-        known = closes.dropna()
-        units = pd.Series(self.follow(known.to_numpy()) * self.lot, known.index, name="target")
-        return units.reindex(closes.index).ffill().fillna(0.0)
+        bars = as_bars(bars)
+        lots = self.levels[self.follow(self.grid.states([bars["close"].to_numpy()]))]
+        return bars.assign(target=lots * self.lot)["target"]
 
     def _state(self) -> State:
-        return State({"lot": self.lot}, {"edges": self.edges, "table": self.table})
+        return State({"lot": self.lot, "terms": self.terms and asdict(self.terms)}, self.arrays())
 
     @classmethod
     def _restore(cls, state: State) -> Self:
-        edges = state.array("edges", np.float64, None)
-        table = state.array("table", np.int32, None, len(edges) + 1, None)
-        if not np.isfinite(edges).all() or (edges[1:] < edges[:-1]).any():
-            raise ValueError("its price edges do not ascend")
-        width = table.shape[2]
-        if not table.size or width % 2 == 0:
-            raise ValueError("its table has the wrong shape")
-        after = table + np.arange(width)
-        if after.min() < 0 or after.max() >= width:
-            raise ValueError("its table holds a trade past the position limit")
-        return cls(edges, table, positive_number("lot", state.settings["lot"]))
+        if "table" in state.arrays:
+            _migrate(state)
+        grid, levels, actions = stored_fields(state, "price")
+        if not np.array_equal(levels, np.arange(-(len(levels) // 2), len(levels) // 2 + 1)):
+            raise ValueError("its levels are not whole lots on both sides of 0")
+        if (terms := state.settings.get("terms")) is not None:
+            terms = ReversionTerms(**terms | {"costs": Costs(**terms["costs"])})
+        return cls(grid, levels, actions, positive_number("lot", state.settings["lot"]), terms)
 
     def __repr__(self) -> str:
-        levels = len(self.edges) + 1
+        levels = self.grid.n_states
         return f"<MeanReversionPolicy: {levels:,} price levels, up to {self.max_position:,} lots>"
+
+
+def _migrate(state: State) -> None:
+    """Version 1 stored trades, and put a price that lay on an edge in the upper bin."""
+    trades = state.array("table", np.int32, None, None, None)
+    held = np.arange(trades.shape[2], dtype=np.int32)
+    state.arrays.update(
+        levels=held - float(len(held) // 2),
+        actions=held + (trades[0] if len(trades) == 1 else trades),
+        edges_0=np.nextafter(state.array("edges", np.float64, None), -np.inf),
+    )

@@ -1,12 +1,10 @@
 """The price process, limits and rewards of the mean-reversion task."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from dynaq._checks import Bools, Floats, Ints, flag, positive_number, real_number, whole_number
+from dynaq._checks import Floats, Ints, flag, positive_number, real_number, whole_number
 from dynaq.market.costs import DEFAULT_COSTS, Costs, as_costs
 from dynaq.tasks.autoregression import MAX_HALF_LIFE, Autoregression
 
@@ -87,39 +85,6 @@ class ReversionTerms:
             prices = np.rint(prices / self.tick) * self.tick
         return prices if self.max_price is None else np.minimum(prices, self.max_price)
 
-    @property
-    def inventories(self) -> Ints:
-        return np.arange(-self.max_position, self.max_position + 1)
-
-    @property
-    def trades(self) -> Ints:
-        """0, 1, -1, 2, ...: in this order, ties go to the smallest trade."""
-        sizes = np.arange(1, min(self.max_trade, 2 * self.max_position) + 1)
-        return np.append(0, np.column_stack([sizes, -sizes]))
-
-    @property
-    def allowed(self) -> Bools:
-        """By (inventory, trade)."""
-        return np.asarray(np.abs(self.inventories[:, None] + self.trades) <= self.max_position)
-
-    @property
-    def after(self) -> Ints:
-        """The index of the inventory that each (inventory, trade) leads to, if it is allowed."""
-        return (
-            np.where(self.allowed, self.inventories[:, None] + self.trades, 0) + self.max_position
-        )
-
-    def charges(self, trades: NDArray[Any], held: NDArray[Any], prices: Floats) -> Floats:
-        """The cost of trading, and of then holding `held` lots for a bar. Arrays broadcast."""
+    def charges(self, trades: Ints, held: Ints, prices: Floats) -> Floats:
+        """The cost of trading so many lots, and of then holding `held` for a bar."""
         return self.costs.of_bar(trades * self.lot, held * self.lot, prices, self.periods_per_year)
-
-    def profits(
-        self, trades: NDArray[Any], held: NDArray[Any], prices: Floats, moves: Floats
-    ) -> Floats:
-        return np.asarray(held * self.lot * moves - self.charges(trades, held, prices))
-
-    def rewards(self, profits: Floats) -> Floats:
-        return profits - self.risk_aversion / 2 * profits**2
-
-    def closing_costs(self, held: NDArray[Any]) -> Floats:
-        return np.asarray(self.closing_penalty * held**2)

@@ -1,36 +1,35 @@
-"""Pictures of the mean-reversion task."""
+"""Pictures for the examples of execution and mean reversion."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import EngFormatter
 from numpy.typing import NDArray
 
 from dynaq._checks import Floats, Ints
-from dynaq.report.canvas import BLUE, GREEN, GREY, ORANGE, SELL_TO_BUY, new_figure
+from dynaq.report.canvas import BLUE, GREEN, GREY, ORANGE, new_figure
 
 
-def policies_figure(
-    prices: Floats, inventories: Ints, trades: Mapping[str, NDArray[Any]]
+def execution_figure(
+    prices: Floats, remaining: NDArray[Any], fixed: Mapping[str, Floats]
 ) -> Figure:
-    """A heat map of each named table of trades, by (price, inventory)."""
-    figure, axes = new_figure(
-        1, len(trades), (2.5 * len(trades) + 1, 3.4), sharey=True, squeeze=False
-    )
-    most = max(abs(table).max() for table in trades.values()) or 1
-    for panel, (name, table) in zip(axes[0], trades.items(), strict=True):
-        cells = panel.pcolormesh(
-            prices, inventories, table.T, cmap=SELL_TO_BUY, vmin=-most, vmax=most
-        )
-        panel.set(title=name, xlabel="Price")
-        panel.yaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5]))
-    axes[0, 0].set_ylabel("Inventory, lots")
-    figure.colorbar(cells, ax=axes[0], label="Lots to sell (-) or buy (+)", pad=0.015)
+    """Rows of prices, the shares left along each, and named fixed schedules beside them."""
+    figure, (top, bottom) = new_figure(2, 1, (9, 5), sharex=True)
+    top.plot(prices.T)
+    top.axhline(0, color=GREY, linewidth=1)
+    top.set(ylabel="Price less its mean", title="The learned policy on fresh paths")
+    bottom.plot(remaining.T)
+    for (name, left), style in zip(fixed.items(), ("--", ":", "-."), strict=False):
+        bottom.plot(left, color="black", linestyle=style, linewidth=1, label=name)
+    bottom.set(ylabel="Shares left", xlabel="Period")
+    bottom.yaxis.set_major_formatter(EngFormatter())
+    bottom.legend(frameon=False)
+    figure.align_ylabels()
     return figure
 
 
-def path_figure(prices: Floats, mean: float, inventories: Ints, wealth: Floats) -> Figure:
+def reversion_figure(prices: Floats, mean: float, inventories: Ints, wealth: Floats) -> Figure:
     figure, (top, middle, bottom) = new_figure(3, 1, (9, 5), sharex=True)
     top.plot(prices, color=BLUE)
     top.axhline(mean, color=GREY, linestyle="--", linewidth=1)
