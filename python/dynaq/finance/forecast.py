@@ -9,13 +9,13 @@ import pandas as pd
 from dynaq import _core as core
 from dynaq._checks import Floats, one_of, positive_number, require_extra, whole_number
 from dynaq._threads import one_thread
+from dynaq.control.policy import best_levels
 from dynaq.market.bars import as_bars
 from dynaq.market.costs import DEFAULT_COSTS, Costs
 from dynaq.market.stats import periods_per_year
 from dynaq.market.terms import Terms
 from dynaq.trading.base import DEFAULT_FEATURES, BaseStrategy, Decisions
 from dynaq.trading.observations import Observations
-from dynaq.trading.policy import best_positions
 
 _CELLS_AT_ONCE = 1 << 18
 _ROWS_AT_ONCE = 1 << 14
@@ -107,14 +107,13 @@ class ForecastStrategy(BaseStrategy[Forecaster]):
     def decide(self, seen: Observations, held: Floats) -> Decisions:
         """A tie or a missing forecast keeps the position."""
         levels, forecasts, closes = self.levels, self._predict(seen), seen.panel.closes[:, 0]
-        taken = np.empty(len(forecasts), dtype=np.uint8)
+        taken = np.empty(len(forecasts), dtype=np.int32)
         place, size = int(np.abs(levels - held).argmin()), _CELLS_AT_ONCE // len(levels) ** 2
         for start in range(0, len(taken), size):
             part = slice(start, start + size)
             actions = self._best_actions(forecasts[part], closes[part])
-            core.runtime.follow(
-                actions, np.arange(len(actions), dtype=np.int32), place, taken[part]
-            )
+            bars = np.arange(len(actions), dtype=np.int32)
+            taken[part] = core.control.follow(actions[None], bars, place, len(bars))
             place = int(taken[part][-1])
         return Decisions(levels[taken, None], forecasts[:, None])
 
@@ -125,7 +124,7 @@ class ForecastStrategy(BaseStrategy[Forecaster]):
         known = np.isfinite(forecasts)
         gains = np.where(known, forecasts, 0.0)[:, None, None] * levels - charges
         gains[:, :, ~np.isin(levels, self.positions)] = -np.inf
-        return best_positions(gains, known)
+        return best_levels(gains, known)
 
     def _learn(self, seen: Observations) -> Forecaster:
         from sklearn.base import clone

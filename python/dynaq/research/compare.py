@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from dynaq._checks import one_of, require_extra
+from dynaq.control.trainer import LEARNERS
 from dynaq.finance.forecast import ForecastStrategy
 from dynaq.report.evidence import Evidence, Table, percent
 from dynaq.report.progress import progress_bar
@@ -22,7 +23,6 @@ from dynaq.trading.strategy import Strategy
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-LEARNERS = ("dyna", "q")
 # For each knob: the preset that shows it, and its values from the loosest fit to the closest.
 KNOBS = {
     "k": ("knn", (300, 100, 30, 10, 3, 1)),
@@ -178,7 +178,7 @@ def _named(models: Any) -> dict[str, Any]:
         require_extra("sklearn", "ml")
         from dynaq.finance.regressors import PRESETS
 
-        models = [*LEARNERS, *PRESETS]
+        models = ["dyna", "q", *PRESETS]
     if not isinstance(models, Mapping):
         models = {str(model): model for model in ([models] if isinstance(models, str) else models)}
     if not models:
