@@ -53,10 +53,19 @@ class Storable(ABC):
     @classmethod
     @abstractmethod
     def _restore(cls, state: State) -> Self:
-        """Check `state` as strictly as a user's input: it may come from any file."""
+        """Check `state` as strictly as a user's input: it may come from any file.
+
+        That includes the files of every earlier format version.
+        """
 
     def save(self, path: FilePath) -> None:
-        """Write a file that `dynaq.load` reads. A failed write leaves the old file whole."""
+        """Write a file that `dynaq.load` reads.
+
+        Parameters
+        ----------
+        path : str or Path
+            By custom it ends in `.dynaq`. A failed write leaves an old file there whole.
+        """
         write(path, self.kind, self._state())
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -95,6 +95,15 @@ def test_a_closing_penalty_empties_the_inventory():
     assert not path["inventory"][5::6].any()
 
 
+@pytest.mark.one_backend("thousands of sweeps")
+def test_a_position_is_closed_only_if_its_risk_for_ever_outweighs_the_cost():
+    # Holding n lots for ever costs 0.5 n^2 in risk. An order costs 1, and 0.5 more in risk.
+    costs = Costs(bps=0, per_order=1)
+    policy = MeanReversion(50, 20, 0.01, 2, 5, costs, risk_aversion=1, gamma=0.9999).solve()
+    ever_trades = (policy.actions != np.arange(5)).any(axis=0)
+    assert ever_trades.tolist() == [True, False, False, False, True]
+
+
 def test_costs_above_any_edge_keep_the_policy_flat():
     task = replace(SMALL, costs=Costs(per_unit=20))
     assert task.evaluate(task.fit(samples=5000), 5000)["turnover"] == 0

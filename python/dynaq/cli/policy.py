@@ -1,7 +1,6 @@
 """`dynaq signal`, `inspect` and `export`: commands on a saved policy."""
 
 import json
-from collections.abc import Iterator
 from dataclasses import asdict
 from enum import StrEnum
 from pathlib import Path
@@ -95,6 +94,8 @@ def inspect(
     plot: pictures.Plot = None,
 ) -> None:
     """Show what a saved file holds, and what its policy does."""
+    from pandas import json_normalize
+
     from dynaq.serving.export import table_of
 
     output.check_destinations([plot], sources=[policy])
@@ -109,17 +110,10 @@ def inspect(
     if loaded.kind == "strategy":
         _print_strategy(loaded)
     else:
-        output.print_table(("kind", loaded.kind), _flattened(settings | shapes))
+        (flat,) = json_normalize(settings | shapes).to_dict("records")
+        output.print_table(("kind", loaded.kind), [(str(k), str(v)) for k, v in flat.items()])
     if loaded.kind != "learner":
         _print_policy(table_of(loaded))
-
-
-def _flattened(settings: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    for name, value in settings.items():
-        if isinstance(value, dict):
-            yield from _flattened(value, f"{prefix}{name}.")
-        else:
-            yield prefix + name, str(value)
 
 
 def _print_strategy(strategy: "Strategy") -> None:

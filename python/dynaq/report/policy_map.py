@@ -14,18 +14,15 @@ from matplotlib.ticker import MaxNLocator
 from dynaq._checks import Floats, Ints
 from dynaq.report.canvas import GREY, SELL_TO_BUY, literal, new_figure
 
-_Paint = dict[str, Any]
-
 _UNSEEN = "#fff3c4"
 _MOST_TICKS = 9
 
 
 def trade_figure(edges: Mapping[str, Floats], levels: Floats, trades: Floats) -> Figure:
     """`trades` is by (market state, level held), after a first axis of periods if there is one."""
-    name, cuts = next(iter(edges.items()), ("", np.empty(0)))
-    n_states = trades.shape[-2]
-    margin = np.ptp(cuts) / len(cuts) or 1.0 if edges else 1.0
-    bounds = np.concatenate([cuts[:1] - margin, cuts, cuts[-1:] + margin]) if edges else [0, 1]
+    name, cuts = next(iter(edges.items()), ("", np.zeros(1)))
+    n_states, margin = trades.shape[-2], np.ptp(cuts) / len(cuts) or 1.0
+    bounds = np.concatenate([cuts[:1] - margin, cuts, cuts[-1:] + margin])[: n_states + 1]
     if trades.ndim == 2:
         return trade_maps({"": trades}, name, bounds, levels)
     panels = {
@@ -58,7 +55,7 @@ def position_figure(
 ) -> Figure:
     """`edges` holds the features with several bins; `targets` is (market state, position held)."""
     shown = np.ma.masked_array(targets, np.broadcast_to(visits[:, None] == 0, targets.shape))
-    paint: _Paint = {
+    paint: dict[str, Any] = {
         "cmap": colormaps[SELL_TO_BUY].with_extremes(bad=_UNSEEN),
         "norm": CenteredNorm(0, 1.3 * np.abs(positions).max()),
     }
@@ -78,7 +75,11 @@ def position_figure(
 
 
 def _draw_strip(
-    edges: Mapping[str, Floats], positions: Floats, targets: Floats, visits: Ints, paint: _Paint
+    edges: Mapping[str, Floats],
+    positions: Floats,
+    targets: Floats,
+    visits: Ints,
+    paint: dict[str, Any],
 ) -> tuple[Figure, list[Axes]]:
     figure, (top, bottom) = new_figure(2, size=(9, 3.6), sharex=True, height_ratios=(2, 1))
     top.pcolormesh(targets.T, edgecolors="white", linewidth=0.5, **paint)
@@ -95,7 +96,11 @@ def _draw_strip(
 
 
 def _draw_grids(
-    edges: Mapping[str, Floats], positions: Floats, targets: Floats, visits: Ints, paint: _Paint
+    edges: Mapping[str, Floats],
+    positions: Floats,
+    targets: Floats,
+    visits: Ints,
+    paint: dict[str, Any],
 ) -> tuple[Figure, list[Axes]]:
     """The first feature runs across and the second up; any others subdivide its rows."""
     (across, x_edges), (up, y_edges), *rest = edges.items()

@@ -21,14 +21,30 @@ _BAD_CLOSE, _BAD_POSITION = 1, 2  # dynaq_status
 
 @dataclass(frozen=True)
 class Decision:
-    """Why a trader wants what it wants."""
+    """Why a trader wants what it wants.
+
+    Attributes
+    ----------
+    target, position : float
+        The position wanted, and the one that was taken to be held.
+    features : dict
+        Each feature's value; NaN where it is not known yet.
+    bins : dict
+        For the features with a say: which bin, from 1, of how many.
+    q : dict
+        The value of taking each position; empty until warm.
+    visits : int
+        The training bars in this market state.
+    warm : bool
+        Whether every feature was known.
+    """
 
     target: float
-    position: float  # what it took to be held
-    features: dict[str, float]  # NaN where not known yet
-    bins: dict[str, tuple[int, int]]  # which bin of how many, from 1, for the features with a say
-    q: dict[float, float]  # the value of taking each position; empty until warm
-    visits: int  # training bars in this market state
+    position: float
+    features: dict[str, float]
+    bins: dict[str, tuple[int, int]]
+    q: dict[float, float]
+    visits: int
     warm: bool
 
     @property
@@ -38,8 +54,18 @@ class Decision:
 
 
 class Trader:
-    """Gives `strategy.targets(bars)`, bar for bar, in constant memory. Get one from
-    `strategy.trader()`, and use it from one thread at a time."""
+    """Gives `strategy.targets(bars)`, bar for bar, in constant memory.
+
+    Get one from `strategy.trader()`, and use it from one thread at a time.
+
+    Examples
+    --------
+    >>> bars = dq.simulate.mean_reverting(1000)
+    >>> strategy = dq.Strategy().fit(bars)
+    >>> trader = strategy.trader()
+    >>> [trader.on_bar(close) for close in bars["close"]] == strategy.targets(bars).tolist()
+    True
+    """
 
     def __init__(self, policy: Policy, features: Sequence[Feature], fractional: bool) -> None:
         self._policy, self._features, self._fractional = policy, features, fractional
@@ -64,6 +90,7 @@ class Trader:
 
     @property
     def n_bars(self) -> int:
+        """The bars taken so far."""
         return self._runtime.counters()[0]
 
     @property
@@ -78,11 +105,23 @@ class Trader:
         time: Any = None,
         features: Mapping[str, float] | None = None,
     ) -> float:
-        """Take a bar's close and return the position wanted. A refused bar changes nothing.
+        """Take one bar. A refused bar raises ValueError, and changes nothing.
 
-        `position` is what is really held, pending orders included; left out, it is the last
-        target. With `time`, a repeated or late bar is refused. `features` gives this bar's value
-        of each of the user's own features, by name.
+        Parameters
+        ----------
+        close : float
+            The bar's close.
+        position : float, optional
+            What is really held, pending orders included. By default, the last target.
+        time : timestamp, optional
+            If given, a repeated or late bar is refused.
+        features : dict, optional
+            This bar's value of each of your own features, by name.
+
+        Returns
+        -------
+        float
+            The position wanted.
         """
         if self._own:
             self._take_inputs(features)
@@ -94,7 +133,18 @@ class Trader:
         return target
 
     def warm_up(self, bars: "pd.DataFrame | pd.Series[Any]") -> float:
-        """Take all of `bars`, or none if one is refused, and return the last target."""
+        """Take history: all of it, or none if a bar is refused.
+
+        Parameters
+        ----------
+        bars : DataFrame or Series
+            Bars that come after any taken so far.
+
+        Returns
+        -------
+        float
+            The last target.
+        """
         bars = priced(as_bars(bars))
         if bars.empty:
             return self.target
@@ -118,11 +168,17 @@ class Trader:
         return {"rows": self._rows.tolist(), "needs_positive": int(self._needs_positive), **sizes}
 
     def adjust(self, factor: float) -> None:
-        """Multiply remembered prices by `factor`: 0.5 ahead of a 2-for-1 split's first bar."""
+        """Rescale the prices that the trader remembers.
+
+        Parameters
+        ----------
+        factor : float
+            What to multiply them by: 0.5 before the first bar after a two-for-one split.
+        """
         self._runtime.adjust(positive_number("factor", factor))
 
     def explain(self) -> Decision:
-        """The last decision."""
+        """Give the last decision, with its features, bins and Q values, as a `Decision`."""
         n_bars, held, before = self._runtime.counters()
         grid, levels = self._policy.grid, self._policy.levels
         values = self._memory[1 : 1 + len(self._features)] + (0.0 if n_bars else math.nan)
@@ -140,7 +196,7 @@ class Trader:
         return Decision(target, position, features, bins, q, int(self._policy.visits[state]), True)
 
     def snapshot(self) -> dict[str, Any]:
-        """All that the trader remembers, as strict JSON values."""
+        """Give all that the trader remembers, as a dict of strict JSON values."""
         n_bars, held, before = self._runtime.counters()
         return {
             "version": _SNAPSHOT_VERSION,
@@ -153,7 +209,13 @@ class Trader:
         }
 
     def restore(self, snapshot: Mapping[str, Any]) -> None:
-        """Go on from a snapshot of any fit with the same features and positions."""
+        """Go on from where another trader was.
+
+        Parameters
+        ----------
+        snapshot : dict
+            What `snapshot` gave, for any fit with the same features and positions.
+        """
         try:
             if snapshot["version"] != _SNAPSHOT_VERSION:
                 raise ValueError(f"its version is {snapshot['version']!r}; upgrade dynaq")

@@ -114,7 +114,7 @@ class Execution(Order):
         )
 
     def solve(self) -> ExecutionPolicy:
-        """The exact optimum in whole lots, by dynamic programming on the true model."""
+        """Find the best `ExecutionPolicy` in whole lots, by planning on the true model."""
         if not self.is_solvable:
             raise ValueError(
                 f"{self.shares // self.lot:,} lots are too many for the exact solution; "

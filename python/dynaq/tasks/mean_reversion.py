@@ -184,7 +184,7 @@ class MeanReversion(ReversionTerms):
         return self._policy(grid, task, actions)
 
     def solve(self) -> MeanReversionPolicy:
-        """The exact policy, on the true process at 301 price levels."""
+        """Find the exact `MeanReversionPolicy`, on the true process at 301 price levels."""
         prices, market = self._true_market()
         task = self._task(prices)
         return self._policy(Grid.around("price", prices), task, plan(task, market))

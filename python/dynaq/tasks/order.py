@@ -26,7 +26,14 @@ _RATES = ("volatility", "temporary_impact", "permanent_impact", "half_spread", "
 class Schedule:
     """Shares to trade in each period, whichever the side, and what that costs if prices wander.
 
-    `objective` is `expected_cost + risk_aversion * variance`.
+    Attributes
+    ----------
+    trades : array
+        The shares for each period.
+    expected_cost, variance : float
+        The mean and variance of the shortfall, in money.
+    objective : float
+        `expected_cost + risk_aversion * variance`.
     """
 
     trades: NDArray[Any]
@@ -78,6 +85,7 @@ class Order:
 
     @property
     def cap(self) -> int:
+        """The most shares that one period can trade."""
         return min(self.max_trade or self.shares, self.shares)
 
     @property
@@ -107,11 +115,22 @@ class Order:
         return shortfalls.sum(axis=-1), self.risk(left).sum(axis=-1)
 
     def priced(self, trades: NDArray[Any]) -> Schedule:
+        """These trades, one for each period, with their cost and risk."""
         cost, variance = map(float, self.outcomes(trades))
         return Schedule(trades, cost, variance, cost + self.risk_aversion * variance)
 
     def twap(self) -> Schedule:
-        """Whole lots, as evenly as they go. The odd shares join one of the smallest trades."""
+        """Spread whole lots as evenly as they go. Odd shares join one of the smallest trades.
+
+        Returns
+        -------
+        Schedule
+
+        Examples
+        --------
+        >>> dq.Execution(shares=1050, periods=4, lot=100).twap().trades.tolist()
+        [300, 200, 300, 250]
+        """
         (lots, odd), periods = divmod(self.shares, self.lot), self.periods
         each, spare = divmod(lots, periods)
         extra: Ints = np.diff(
@@ -124,7 +143,10 @@ class Order:
     def almgren_chriss(self) -> Schedule:
         """The closed form: x[k] = shares sinh(kappa (N - k)) / sinh(kappa N).
 
-        It is unrounded, and knows nothing of `max_trade` or of a price that reverts.
+        Returns
+        -------
+        Schedule
+            It is unrounded, and knows nothing of `max_trade` or of a price that reverts.
         """
         curvature = self.temporary_impact - self.permanent_impact / 2
         urgency = self.risk_aversion * self.volatility**2

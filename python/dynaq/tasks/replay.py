@@ -19,9 +19,18 @@ _NEGLIGIBLE = 1e-3  # of a typical shortfall: as much as the rounding of trades 
 class Replay:
     """Implementation shortfall in money: what the order cost beyond its arrival price.
 
-    `shortfalls` has a row for each test window and the columns "learned", "twap" and
-    "almgren_chriss". `risk_charges` is each one's mean `risk_aversion * variance`, and
-    `notional` is the order's mean value at arrival.
+    Attributes
+    ----------
+    policy : ExecutionPolicy
+        What was learned on the earlier windows.
+    shortfalls : DataFrame
+        A row for each test window, and the columns "learned", "twap" and "almgren_chriss".
+    risk_charges : dict
+        The mean `risk_aversion * variance` of each of those.
+    notional : float
+        The order's mean value at arrival.
+    n_train : int
+        The windows that it learned from.
     """
 
     policy: ExecutionPolicy
@@ -32,6 +41,7 @@ class Replay:
 
     @classmethod
     def of(cls, policy: ExecutionPolicy, windows: Windows, n_train: int) -> Self:
+        """Work the policy's order in each of `windows`, by all three methods."""
         order = policy.order
         trades = {
             "learned": policy.trades_along(windows.signals),

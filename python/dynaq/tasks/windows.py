@@ -26,6 +26,7 @@ class Windows(NamedTuple):
 
     @classmethod
     def cut(cls, data: Any, periods: int, signal: Any = None) -> Self:
+        """From bars, with a `signal` as `Execution.fit` takes it."""
         bars = as_bars(data)
         span = max(periods, 2) if signal is None else None
         known = gap_to_average(bars["close"], span) if span else _given_signal(bars, signal)
