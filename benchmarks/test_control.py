@@ -28,12 +28,15 @@ def test_plan_an_order_with_a_signal(race):
 @pytest.mark.parametrize("lots", [60, 100])
 def test_solve_mean_reversion(race, lots):
     reversion = dq.MeanReversion(max_position=lots, risk_aversion=0.005, tick=0.2)
-    prices, market = reversion._true_market()
-    task = reversion._task(prices)
-    _, after, allowed, _ = task.inventory
-    trades = sparse.identity(len(after), format="csr")[after.ravel()]
-    transitions = sparse.kron(market.transitions, trades, format="csr")
-    rewards = np.where(allowed, task.rewards(market), 0).reshape(-1, after.shape[1])
-    mdp = dq.MDP(transitions, rewards, allowed=np.tile(allowed, (len(prices), 1)))
-    beside = "solve on the explicit MDP"
-    race(reversion.solve, lambda: dq.solve(mdp, 0.999, tol=1e-3), beside=beside, target=3, rounds=2)
+
+    def explicit():
+        prices, market = reversion._true_market()
+        task = reversion._task(prices)
+        _, after, allowed, _ = task.inventory
+        trades = sparse.identity(len(after), format="csr")[after.ravel()]
+        transitions = sparse.kron(market.transitions, trades, format="csr")
+        rewards = np.where(allowed, task.rewards(market), 0).reshape(-1, after.shape[1])
+        mdp = dq.MDP(transitions, rewards, allowed=np.tile(allowed, (len(prices), 1)))
+        dq.solve(mdp, reversion.gamma, tol=1e-3)
+
+    race(reversion.solve, explicit, beside="building and solving the MDP", target=3, rounds=2)

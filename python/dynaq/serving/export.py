@@ -1,7 +1,6 @@
 """A saved policy as JSON values, or as a C header for dynaq.h."""
 
 import re
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -46,7 +45,7 @@ def as_c_header(saved: Any, name: str = "policy") -> str:
     templates = Environment(
         loader=PackageLoader("dynaq.serving"), trim_blocks=True, keep_trailing_newline=True
     )
-    templates.filters.update(comment=_comment, rows=_rows)
+    templates.filters["comment"] = _comment
     return templates.get_template("policy.h").render(
         name=name,
         saved=saved,
@@ -63,9 +62,3 @@ def as_c_header(saved: Any, name: str = "policy") -> str:
 def _comment(text: str) -> str:
     """With nothing left that could end a C comment, or be read as a trigraph or a line splice."""
     return re.sub(r"[^\w ().,:+-]", "_", text, flags=re.ASCII)
-
-
-def _rows(numbers: list[float], per_row: int) -> Iterable[str]:
-    """`repr` gives 17 digits at most, which a C compiler reads back to the same double."""
-    for start in range(0, len(numbers), per_row):
-        yield ", ".join(map(repr, numbers[start : start + per_row]))

@@ -13,8 +13,8 @@ enum { {{ name | upper }}_PERIODS = {{ shape[0] }}, {{ name | upper }}_STATES = 
 
 {% for type, part, numbers, per_row in [("double", "edges", edges, 4), ("double", "positions", levels, 8), ("uint8_t" if trader else "int32_t", "actions", actions, 20)] %}
 static const {{ type }} {{ name }}_{{ part }}[] = {
-{% for row in numbers | rows(per_row) %}
-    {{ row }},
+{% for row in numbers | batch(per_row) %}
+    {{ row | join(", ") }},
 {% endfor %}
 };
 
