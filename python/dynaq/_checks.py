@@ -62,6 +62,12 @@ def one_of(name: str, value: Any, choices: Collection[str]) -> str:
     return value
 
 
+def within_limit(size: int, limit: int, what: str, cure: str) -> None:
+    """Refuse a job that needs more than `limit` of `what`."""
+    if size > limit:
+        raise ValueError(f"this needs {size:,} {what}, past the limit of {limit:,}; {cure}")
+
+
 def attempt(call: Callable[..., Any], *arguments: Any, **named: Any) -> Any:
     """What the call returns, or the error that bad input made it raise."""
     try:
