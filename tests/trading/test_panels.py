@@ -46,7 +46,7 @@ def test_the_test_of_alpha_keeps_its_size_for_quick_and_slow_contrarians(memory)
         level = np.log(closes).sub(0.001 * np.arange(700), axis=0)
         targets = (level < level.ewm(span=memory).mean()) / 3
         p_values.append(dq.backtest(closes, targets, dq.Costs(0)).p_value)
-    assert np.mean(np.array(p_values) < 0.05) < 0.08
+    assert 0.02 < np.mean(np.array(p_values) < 0.05) < 0.1  # a hindsight beta alone passes 14%
 
 
 @LONG
