@@ -5,12 +5,12 @@ import warnings
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from dynaq import _bellman as bellman
-    from dynaq import _control as control
-    from dynaq import _ledger as ledger
-    from dynaq import _qcore as qcore
-    from dynaq import _runtime as runtime
+if TYPE_CHECKING:  # the twin has the core's interface, and types that a checker can read
+    from dynaq._fallback import _bellman as bellman
+    from dynaq._fallback import _control as control
+    from dynaq._fallback import _ledger as ledger
+    from dynaq._fallback import _qcore as qcore
+    from dynaq._fallback import _runtime as runtime
 
 __all__ = ["bellman", "control", "ledger", "qcore", "runtime"]
 

@@ -17,20 +17,16 @@ def _out(suffix: str, explanation: str) -> Any:
     return typer.Option(metavar=f"OUT.{suffix}", help=explanation, rich_help_panel="Files to write")
 
 
+@options.with_trading_options
 def backtest(
     file: options.PriceFile,
+    shared: dict[str, Any],
     report: Annotated[Path | None, _out("html", "A self-contained report.")] = None,
     save: Annotated[Path | None, _out("dynaq", "The policy, learned from all the bars.")] = None,
     trades: Annotated[Path | None, _out("csv", "Every trade.")] = None,
     equity: Annotated[Path | None, _out("csv", "Equity after each bar.")] = None,
     as_json: options.AsJson = False,
-    cost_bps: options.CostBps = 5.0,
-    fill: options.FillAt = options.Fill.next,
-    sizing: options.SizedIn = options.Sizing.fraction,
-    cash: options.Cash = 100_000,
-    positions: options.Positions = "-1,0,1",
-    features: options.Features = None,
-    learner: options.LearnerName = options.Learner.dyna,
+    learner: options.LearnerName = "dyna",
     risk_aversion: options.RiskAversion = 0.0,
     seed: options.Seed = 0,
     train: options.Train = None,
@@ -42,17 +38,7 @@ def backtest(
 ) -> None:
     """Learn a policy from a price file, test it walk-forward after costs, and give the verdict."""
     output.check_destinations([report, save, trades, equity], sources=[file])
-    strategy = dq.Strategy(
-        features or None,
-        options.parse_numbers("--positions", positions),
-        dq.Costs(cost_bps),
-        fill.value,
-        sizing.value,
-        cash,
-        learner.value,
-        risk_aversion,
-        seed,
-    )
+    strategy = dq.Strategy(learner=learner, risk_aversion=risk_aversion, seed=seed, **shared)
     bars = prices.load_bars(file, symbol, columns, dayfirst)
     result = dq.walk_forward(strategy, bars, train, test, rolling=rolling)
     if report:

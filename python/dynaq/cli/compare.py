@@ -1,7 +1,7 @@
 """`dynaq compare`: the learners beside the forecasters."""
 
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -16,8 +16,10 @@ class Knob(StrEnum):
     leaf_size = "leaf-size"
 
 
+@options.with_trading_options
 def compare(
     file: options.PriceFile,
+    shared: dict[str, Any],
     models: Annotated[
         list[str] | None,
         typer.Option("--model", help="dyna, q or a preset such as knn; all by default. Repeat it."),
@@ -27,12 +29,6 @@ def compare(
         list[Knob] | None, typer.Option(help="What the plot of overfitting varies; all by default.")
     ] = None,
     as_json: options.AsJson = False,
-    cost_bps: options.CostBps = 5.0,
-    fill: options.FillAt = options.Fill.next,
-    sizing: options.SizedIn = options.Sizing.fraction,
-    cash: options.Cash = 100_000,
-    positions: options.Positions = "-1,0,1",
-    features: options.Features = None,
     seed: options.Seed = 0,
     train: options.Train = None,
     test: options.Test = None,
@@ -51,13 +47,8 @@ def compare(
         train,
         test,
         rolling=rolling,
-        features=features or None,
-        positions=options.parse_numbers("--positions", positions),
-        costs=dq.Costs(cost_bps),
-        fill=fill.value,
-        sizing=sizing.value,
-        cash=cash,
         seed=seed,
+        **shared,
     )
     if as_json:
         rows = comparison.table.to_dict("index")

@@ -10,7 +10,7 @@ import typer
 
 from dynaq.cli import output
 from dynaq.cli.prices import Columns, DayFirst, Symbol, load_bars
-from dynaq.cli.strategy import AsJson, Learner
+from dynaq.cli.strategy import AsJson, LearnerName
 
 if TYPE_CHECKING:
     from dynaq.tasks.execution import Execution, Expectation
@@ -74,7 +74,7 @@ def execute(
     symbol: Symbol = None,
     columns: Columns = None,
     dayfirst: DayFirst = None,
-    learner: Annotated[Learner, _option("Solve a model, or learn by trial.")] = Learner.dyna,
+    learner: LearnerName = "dyna",
     seed: Annotated[int, _option("The same seed gives the same policy.")] = 0,
     save: Annotated[Path | None, _option("Write the policy to this file.")] = None,
     as_json: AsJson = False,
@@ -102,8 +102,8 @@ def execute(
     }
     task = replace(task, half_life=half_life, **given, **assumed)  # type: ignore[arg-type]
 
-    replay = None if bars is None else task.replay(bars, signal, train, seed, learner.value)
-    policy = task.fit(seed, learner=learner.value) if replay is None else replay.policy
+    replay = None if bars is None else task.replay(bars, signal, train, seed, learner)
+    policy = task.fit(seed, learner=learner) if replay is None else replay.policy
     if save is not None:
         policy.save(save)
         output.note(f"Wrote {save}")

@@ -2,9 +2,8 @@
 
 import json
 from dataclasses import asdict
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -19,11 +18,6 @@ if TYPE_CHECKING:
 
 PolicyFile = Annotated[Path, typer.Argument(metavar="POLICY", help="A saved .dynaq file.")]
 _STATES_SHOWN, _LEVELS_SHOWN = 64, 7
-
-
-class Format(StrEnum):
-    c = "c"
-    json = "json"
 
 
 def signal(
@@ -153,7 +147,7 @@ def export(
     policy: PolicyFile,
     out: Annotated[Path | None, typer.Option("--out", "-o", help="Else standard output.")] = None,
     form: Annotated[
-        Format | None, typer.Option("--format", help="C, unless --out ends in .json.")
+        Literal["c", "json"] | None, typer.Option("--format", help="C, unless --out ends in .json.")
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Short for --format json.")] = False,
     name: Annotated[str, typer.Option(help="The policy's name in C.")] = "policy",
@@ -164,7 +158,7 @@ def export(
 
     output.check_destinations([out], sources=[policy])
     loaded = dq.load(policy)
-    if as_json or form is Format.json or (form is None and out and out.suffix.lower() == ".json"):
+    if as_json or form == "json" or (form is None and out and out.suffix.lower() == ".json"):
         text = json.dumps(forms.as_json(loaded), allow_nan=False) + "\n"
     else:
         text = forms.as_c_header(loaded, name)

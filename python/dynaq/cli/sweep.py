@@ -18,8 +18,10 @@ _ROWS_SHOWN = 20
 _INTERRUPTED = 130
 
 
+@options.with_trading_options
 def sweep(
     files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Price files.")],
+    shared: dict[str, Any],
     settings: Annotated[
         list[str] | None,
         typer.Option(
@@ -33,12 +35,6 @@ def sweep(
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.")
     ] = None,
-    cost_bps: options.CostBps = 5.0,
-    fill: options.FillAt = options.Fill.next,
-    sizing: options.SizedIn = options.Sizing.fraction,
-    cash: options.Cash = 100_000,
-    positions: options.Positions = "-1,0,1",
-    features: options.Features = None,
     train: options.Train = None,
     test: options.Test = None,
     rolling: options.Rolling = False,
@@ -58,15 +54,10 @@ def sweep(
         strategy=dq.ForecastStrategy if "regressor" in grid else dq.Strategy,
         workers=workers,
         executor=scheduler,
-        features=features or None,
-        positions=options.parse_numbers("--positions", positions),
-        cost_bps=cost_bps,
-        fill=fill.value,
-        sizing=sizing.value,
-        cash=cash,
         train=train,
         test=test,
         rolling=rolling,
+        **shared,
     )
     if out:
         write_csv(table, out)

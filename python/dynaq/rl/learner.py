@@ -27,7 +27,7 @@ from dynaq.storage import State, Storable
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
-    from dynaq._qcore import Engine
+    from dynaq._fallback._qcore import Engine
     from dynaq.rl.schedules import RateSchedule
 
 _GYM_STEPS_PER_REPORT = 1000

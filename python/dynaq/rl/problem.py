@@ -15,7 +15,7 @@ from dynaq.rl.mdp import MDP
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-    from dynaq._bellman import Rows
+    from dynaq._fallback._bellman import Rows
 
 EPSILON = 2.0**-52
 

@@ -1,1 +1,0 @@
-from dynaq._fallback._ledger import Book as Book
