@@ -91,6 +91,7 @@ def _relative_values(problem: _Problem) -> Floats:
     rewards = problem.rewards
     tolerance = _TOLERANCE * max(rewards.max(), -rewards.min(where=rewards > -np.inf, initial=0))
     values = np.zeros(rewards.shape[:2])
+    core.control.back_up(problem, values, _IMPROVING_SWEEPS)  # often enough, where trading is cheap
     for effort in range(4, 4 + _MOST_ROUNDS):
         before = values.copy()
         actions = core.control.back_up(problem, values, _IMPROVING_SWEEPS)
