@@ -1,8 +1,7 @@
 """`dynaq backtest`: the main job."""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -21,10 +20,6 @@ def _out(suffix: str, explanation: str) -> Any:
     return typer.Option(metavar=f"OUT.{suffix}", help=explanation, rich_help_panel="Files to write")
 
 
-class Requirement(StrEnum):
-    edge = "edge"
-
-
 @options.with_trading_options
 @prices.with_reading_options
 def backtest(
@@ -36,15 +31,15 @@ def backtest(
     equity: Annotated[Path | None, _out("csv", "Equity after each bar.")] = None,
     as_json: options.AsJson = False,
     require: Annotated[
-        Requirement | None, typer.Option(help="Exit with 3 unless this is the verdict.")
+        Literal["edge"] | None, typer.Option(help="Exit with 3 unless this is the verdict.")
     ] = None,
     pair: Annotated[bool, typer.Option("--pair", help="Trade two symbols as a spread.")] = False,
     hedge_ratio: Annotated[
         float | None, typer.Option(help="A pair's units of the second leg; fitted by default.")
     ] = None,
-    learner: options.LearnerName = options.Learner.dyna,
+    learner: options.LearnerName = "dyna",
     risk_aversion: options.RiskAversion = 0.0,
-    drift: options.DriftRule = options.Drift.learn,
+    drift: options.DriftRule = "learn",
     seed: options.Seed = 0,
     train: options.Train = None,
     test: options.Test = None,
@@ -57,7 +52,7 @@ def backtest(
     if hedge_ratio is not None and not pair:
         raise ValueError("--hedge-ratio is for a pair; add --pair")
     strategy = dq.Strategy(
-        learner=learner.value, risk_aversion=risk_aversion, drift=drift.value, seed=seed, **shared
+        learner=learner, risk_aversion=risk_aversion, drift=drift, seed=seed, **shared
     )
     market: Any
     if pair:
