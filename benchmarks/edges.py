@@ -11,6 +11,7 @@ import pandas as pd
 from skfolio.datasets import load_sp500_dataset
 
 import dynaq as dq
+import panel_edges
 from dynaq import simulate
 from dynaq.report.evidence import aligned
 
@@ -154,6 +155,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=40)
     parser.add_argument("--prices", type=Path, help="a folder of daily price files to add")
+    parser.add_argument("--data", type=Path, help="a folder with panels/ and daily/ to add")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", dq.PriceWarning)
     rows = [
@@ -161,6 +163,8 @@ def main():
         for label, target, measure in cases(arguments.seeds, arguments.prices)
     ]
     print(aligned(("Case", "Target", "Default", "Textbook"), rows))
+    for header, table in panel_edges.tables(arguments.seeds, arguments.data):
+        print(f"\n{aligned(header, table)}")
 
 
 if __name__ == "__main__":

@@ -240,9 +240,20 @@ def test_a_symbol_with_too_little_to_go_on_is_left_out_by_name():
 
 @pytest.mark.parametrize("sizing", ["fraction", dq.Risk()])
 def test_a_session_keeps_the_strategy_flat_outside_its_hours(sizing):
-    bars = simulate.mean_reverting(1500, half_life=3)
-    bars.index = pd.date_range("2024-01-01", periods=1500, freq="h")
+    bars = simulate.mean_reverting(3000, half_life=3)
+    bars.index = pd.date_range("2024-01-01", periods=3000, freq="h")
     features = [*FEW, dq.features.time_of_day]
     result = dq.walk_forward(dq.Strategy(features, sizing=sizing, session=("09:00", "18:00")), bars)
     assert set(result.targets[result.targets != 0].index.hour) == set(range(9, 16))
     assert result.trades["time"].dt.hour.agg(["min", "max"]).tolist() == [10, 17]
+
+
+@pytest.mark.parametrize("sizing", ["fraction", dq.Risk()])
+def test_a_drift_too_small_for_a_round_trip_each_session_is_left_alone(sizing):
+    bars = simulate.random_walk(1500, volatility=0.001, drift=0.0001)
+    bars.index = pd.date_range("2024-01-01", periods=1500, freq="h")
+    held = [
+        dq.Strategy("rsi(14)", costs=dq.Costs(3), sizing=sizing, session=session).fit(bars)
+        for session in (None, ("09:00", "14:00"))
+    ]
+    assert [strategy.targets(bars).any() for strategy in held] == [True, False]

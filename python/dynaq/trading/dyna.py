@@ -49,7 +49,7 @@ class _Model(NamedTuple):
 
 def learn(seen: Observations, task: Task, settings: Learning) -> Policy:
     """Bin those of one symbol's features that earn it, and solve `task` on their states."""
-    columns, moves = seen.examples
+    (columns, moves), task = seen.examples, _with_closing(task, seen.closing_rate)
     room = min(len(moves) / _BARS_A_STATE, _MOST_STATES) + 0.5  # so that exact roots round safely
     most_features = int(math.log(room, max(settings.bins or 0, _FEWEST_BINS)))
     terms = screen(columns, moves, max(most_features, 1))
@@ -99,7 +99,7 @@ def learn_pooled(
         np.ones(grid.n_states),
     )
     model = _Model(grid, market, states, np.ones(grid.n_states, bool))
-    task = replace(task, charges=np.tile(charges, (n_bins, 1, 1)))
+    task = _with_closing(replace(task, charges=np.tile(charges, (n_bins, 1, 1))), seen.closing_rate)
     if n_bins == 1:  # with nothing to tell bars apart, there is nothing to size by
         return _plan(model, task, settings.aim, rounds=0)
     full_size = np.quantile(np.abs(forecasts), _FULL_SIZE) / np.abs(levels).max()
@@ -143,6 +143,14 @@ def _cost_classes(seen: PooledObservations, levels: Floats) -> tuple[Floats, Flo
     classes, charges = edges.searchsorted(costs), seen.charges(levels, bars, seen.periods_per_year)
     charges = charges[:, :, known]
     return edges, np.array([charges[:, :, classes == i].mean(axis=-1) for i in range(len(met))])
+
+
+def _with_closing(task: Task, rate: float) -> Task:
+    """A session closes after a bar with the chance `rate`. What is held then pays for its exit,
+    and earns no more."""
+    exits = task.charges[..., task.inventory.levels.searchsorted(0.0)]
+    charges = task.charges + rate * exits[..., None, :]
+    return replace(task, charges=charges, gamma=task.gamma * (1 - rate))
 
 
 def _plan(

@@ -60,6 +60,13 @@ class Observations:
             closed = closed | ~self.in_session[:, None]
         return np.broadcast_to(closed, self.panel.closes.shape)
 
+    @property
+    def closing_rate(self) -> float:
+        """The share of the bars in session after which it closes."""
+        if self.in_session is None or not self.in_session.any():
+            return 0.0
+        return float(np.sum(self.in_session[:-1] & ~self.in_session[1:]) / self.in_session.sum())
+
     @cached_property
     def usable(self) -> Bools:
         """For each of `moves`, whether it could be traded, with every feature known."""
