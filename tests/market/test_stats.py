@@ -29,6 +29,49 @@ def test_periods_per_year_follow_the_data(times, expected):
     assert periods_per_year(times) == pytest.approx(expected, rel=1e-3)
 
 
+def exchange_days(n_a_year, years=10):
+    weekdays = pd.bdate_range("2010-01-06", f"{2010 + years}-01-06")
+    return weekdays[np.linspace(0, len(weekdays) - 1, n_a_year * years + 1).round().astype(int)]
+
+
+@pytest.mark.parametrize("times", [*map(exchange_days, (243, 248, 252, 259, 260))])
+def test_annual_return_follows_the_calendar(times):
+    closes = pd.Series(np.geomspace(100, 100 * 1.2**10, len(times)), times)
+    stats = dq.backtest(closes, np.ones(len(times)), dq.Costs(0), "close").stats
+    assert stats["annual_return"] == pytest.approx(0.2, abs=1e-4)
+    assert stats["periods_per_year"] == pytest.approx((len(times) - 1) / 10, abs=0.1)
+
+
+@pytest.mark.parametrize(("n_bars", "expected"), [(390, 390 * 252), (1000, 525_600)])
+@pytest.mark.parametrize("start", ["2024-01-02 09:00", "2024-01-02 16:00", "2024-01-05 22:00"])
+def test_unbroken_minutes_count_alike_wherever_they_start(start, n_bars, expected):
+    times = pd.date_range(start, periods=n_bars, freq="min")
+    assert periods_per_year(times) == pytest.approx(expected)
+
+
+def test_the_night_between_two_partial_days_shows_the_session():
+    times = pd.DatetimeIndex(
+        [d + t for d in pd.bdate_range("2021-01-08", periods=2) for t in SESSION]
+    )
+    assert periods_per_year(times[20:33]) == pytest.approx(26 * 252)
+
+
+@pytest.mark.parametrize("freq", ["B", "D", "W", "6h"])
+def test_a_long_gap_changes_no_yearly_figure(freq):
+    times = pd.date_range("1990-01-01", periods=1000, freq=freq)
+    apart = times[:500].append(times[500:] + pd.Timedelta(weeks=520))
+    closes = dq.simulate.random_walk(1000)["close"]
+    whole, broken = (dq.backtest(closes.set_axis(t), np.ones(1000)).stats for t in (times, apart))
+    pd.testing.assert_series_equal(whole, broken, rtol=2e-3)
+
+
+@pytest.mark.parametrize("terms", [{}, {"costs": dq.Costs(0), "fill": "close"}])
+def test_a_steady_return_has_no_sharpe_ratio(terms):
+    result = dq.backtest(daily(100 * 1.0004 ** np.arange(600)), np.ones(600), **terms)
+    assert np.isnan([result.stats["sharpe"], *result.sharpe_interval]).all()
+    assert "nan" not in str(result)
+
+
 def test_statistics_by_hand():
     result = dq.backtest(daily([100, 90, 99, 108.9]), [1] * 4, dq.Costs(0), "close")
     assert result.stats["sharpe"] == pytest.approx((0.1 / 3) / (0.2 / 3**0.5) * 252**0.5)

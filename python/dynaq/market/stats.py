@@ -1,37 +1,87 @@
 """Statistics of an equity curve, and errors that allow for autocorrelation."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from dynaq._checks import Floats
 
-_DAY = np.timedelta64(1, "D")
-_DAYS_A_YEAR = 365.25
+_DAY, _HOUR = np.timedelta64(1, "D"), np.timedelta64(1, "h")
+_DAYS_A_YEAR, _TRADING_DAYS = 365.25, 252.0
+_SHORTEST_SESSION, _LONGEST_SESSION = np.timedelta64(390, "m"), np.timedelta64(12, "h")
+_LONGEST_HOLIDAY = 15  # days; a longer gap, if it is also 5 usual ones, is a hole in the record
 _Z_95 = 1.959964
+_STEADY = 1e-3  # of their mean: returns that vary less than this do so only by rounding and costs
+_ENTRY_BARS = 2  # the returns that bear the first fill
+
+
+class Year(NamedTuple):
+    """How many bars make a year."""
+
+    bars: float  # as counted, so that growth is by the calendar
+    periods: float  # the same, or the customary figure where the calendar is the customary one
 
 
 def periods_per_year(times: pd.DatetimeIndex) -> float:
+    return year_of(times).periods
+
+
+def year_of(times: pd.DatetimeIndex) -> Year:
     """Bars on a trading day times trading days a year, both as the data shows them."""
     if len(times) < 2:
-        return 252.0
+        return Year(_TRADING_DAYS, _TRADING_DAYS)
     clock = times.tz_localize(None).to_numpy()
+    if bars := _bars_in_a_year_of_one_stretch(clock):
+        return Year(bars, bars)
     first, last = clock[[0, -1]].astype("datetime64[D]")
     calendar = np.arange(first, last + 2 * _DAY, _DAY)
     counts = np.diff(np.searchsorted(clock, calendar.astype(clock.dtype)))
     days, counts = calendar[:-1][counts > 0], counts[counts > 0]
     # The first and last day may be cut short.
-    bars_a_day = float(counts[1:-1].mean() if len(counts) > 2 else counts.max())
-    on_weekdays = int(np.is_busday(days).sum())
-    if on_weekdays >= 0.99 * len(days) and on_weekdays >= 0.85 * np.busday_count(
-        first, last + _DAY
-    ):
-        return 252.0 * bars_a_day
-    span = len(calendar) - 2
-    if len(days) >= 0.97 * (span + 1):
-        return 365.0 * bars_a_day
-    return (len(days) - 1) / span * _DAYS_A_YEAR * bars_a_day
+    bars_a_day = float(counts[1:-1].mean()) if len(counts) > 2 else _bars_a_session(clock)
+    counted, customary = _days_a_year(days)
+    return Year(counted * bars_a_day, customary * bars_a_day)
+
+
+def _bars_in_a_year_of_one_stretch(clock: NDArray[np.datetime64]) -> float:
+    """For a few hours or days without a break, wherever midnight falls; otherwise 0."""
+    span = clock[-1] - clock[0]
+    spacing = span / _HOUR / (len(clock) - 1)
+    if span <= _LONGEST_SESSION:
+        return float(_TRADING_DAYS * max(len(clock), _SHORTEST_SESSION / _HOUR / spacing))
+    if span < 7 * _DAY and spacing < 12 and np.diff(clock).max() / _HOUR < spacing + 0.9:
+        return float(365 * 24 / spacing)
+    return 0.0
+
+
+def _bars_a_session(clock: NDArray[np.datetime64]) -> float:
+    """From at most two days, either of which may be partial: the night shows the session."""
+    night = np.diff(clock).max()
+    open_for = clock[-1] - clock[0] - night
+    if len(clock) == 2 or night < open_for / (len(clock) - 2) * 2:
+        return float(max(np.unique(clock.astype("datetime64[D]"), return_counts=True)[1]))
+    return float((len(clock) - 2) * ((-night % _DAY) / open_for) + 1)
+
+
+def _days_a_year(days: NDArray[np.datetime64]) -> tuple[float, float]:
+    """As counted, and by custom. A span of less than a year cannot show its holidays."""
+    steps = np.diff(days) / _DAY
+    if len(steps) and steps.max() > _LONGEST_HOLIDAY:
+        steps = steps[steps <= max(_LONGEST_HOLIDAY, 5 * np.median(steps))]
+    years = float(steps.sum()) / _DAYS_A_YEAR
+    counted = len(steps) / years if years else _TRADING_DAYS
+    on_weekdays = np.is_busday(days).mean() >= 0.99
+    if on_weekdays and years < 0.95:
+        is_daily = counted > 0.85 * _TRADING_DAYS or (len(days) < 20 and steps.max(initial=0) < 5)
+        return (_TRADING_DAYS, _TRADING_DAYS) if is_daily else (counted, counted)
+    if on_weekdays:
+        no_holidays = steps.max() == 3 and np.count_nonzero(steps == 2) == 0
+        is_customary = no_holidays or abs(counted - _TRADING_DAYS) < 1 + 3 / years
+        return counted, _TRADING_DAYS if is_customary else counted
+    return counted, 365.0 if counted > 364 else counted
 
 
 def returns_of(equity: Floats, cash: float) -> Floats:
@@ -48,20 +98,27 @@ def returns_of(equity: Floats, cash: float) -> Floats:
 
 
 def sharpe_ratio(returns: Floats, periods: float) -> float:
-    """Yearly, with the sample deviation and no risk-free rate; 0 where returns never vary."""
-    deviation = float(returns.std(ddof=1)) if len(returns) > 1 else 0.0
-    return float(returns.mean()) / deviation * math.sqrt(periods) if deviation > 0 else 0.0
+    """Yearly, with the sample deviation and no risk-free rate.
+
+    It is 0 without any return, and NaN for a steady one, which has no risk to be measured by.
+    """
+    if len(returns) < 2 or not returns.any():
+        return 0.0
+    held = returns[_ENTRY_BARS:] if len(returns) > 10 else returns
+    if np.ptp(held) < _STEADY * abs(held[-1]):
+        return math.nan
+    return float(returns.mean() / returns.std(ddof=1)) * math.sqrt(periods)
 
 
 def drawdown_of(equity: Floats, cash: float) -> Floats:
     return equity / np.maximum(np.maximum.accumulate(equity), cash) - 1.0
 
 
-def summarize(equity: Floats, cash: float, periods: float) -> dict[str, float]:
-    returns = returns_of(equity, cash)
+def summarize(equity: Floats, cash: float, year: Year) -> dict[str, float]:
+    returns, periods = returns_of(equity, cash), year.periods
     growth = float(equity[-1]) / cash
     with np.errstate(over="ignore"):  # a good hour, compounded for a year
-        yearly_growth = np.float64(max(growth, 0.0)) ** (periods / max(len(returns), 1))
+        yearly_growth = np.float64(max(growth, 0.0)) ** (year.bars / max(len(returns), 1))
     return {
         "total_return": growth - 1.0,
         "annual_return": float(yearly_growth) - 1.0,
@@ -96,8 +153,8 @@ def standard_error(samples: Floats) -> float:
 def sharpe_interval(returns: Floats, periods: float) -> tuple[float, float]:
     """A 95% interval by the delta method, which allows for fat tails and autocorrelation."""
     per_bar = sharpe_ratio(returns, 1.0)
-    if len(returns) < 2 or returns.std() == 0:
-        return 0.0, 0.0
+    if len(returns) < 2 or returns.std() == 0 or math.isnan(per_bar):
+        return per_bar, per_bar
     scores = (returns - returns.mean()) / returns.std(ddof=1)
     margin = _Z_95 * standard_error(scores - per_bar / 2 * scores**2)
     return (per_bar - margin) * math.sqrt(periods), (per_bar + margin) * math.sqrt(periods)

@@ -11,7 +11,7 @@ from dynaq._checks import Floats
 from dynaq.market.accounts import Accounts
 from dynaq.market.bars import stamp
 from dynaq.market.stats import returns_of, sharpe_ratio
-from dynaq.report.evidence import Table, percent
+from dynaq.report.evidence import Table, percent, ratio
 from dynaq.research.folds import Fold, accuracy, run_folds, split, windows
 from dynaq.research.result import Result
 from dynaq.trading.base import BaseStrategy
@@ -185,8 +185,8 @@ class WalkForward(Result):
             (
                 stamp(fold["test_start"]),
                 f"{fold['train_bars']:,}",
-                f"{fold['train_sharpe']:.2f}",
-                f"{fold['test_sharpe']:.2f}",
+                ratio(fold["train_sharpe"]),
+                ratio(fold["test_sharpe"]),
                 percent(fold["test_return"]),
             )
             for fold in shown.to_dict("records")
