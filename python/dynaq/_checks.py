@@ -1,7 +1,7 @@
 """Checks of users' arguments. Each returns the clean value or raises an error that names it."""
 
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from importlib import import_module
 from numbers import Integral, Real
 from types import ModuleType
@@ -60,6 +60,19 @@ def one_of(name: str, value: Any, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
     return value
+
+
+def within_limit(size: int, limit: int, what: str, cure: str) -> None:
+    """Refuse a job that needs more than `limit` of `what`."""
+    if size > limit:
+        raise ValueError(f"this needs {size:,} {what}, past the limit of {limit:,}; {cure}")
+
+
+def listed(names: Iterable[Any], most: int = 12) -> str:
+    """Names for a one-line message."""
+    shown = [repr(str(name)[:40]) for name in names]
+    more = f" and {len(shown) - most:,} more" if len(shown) > most else ""
+    return (", ".join(shown[:most]) or "none") + more
 
 
 def attempt(call: Callable[..., Any], *arguments: Any, **named: Any) -> Any:

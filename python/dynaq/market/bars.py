@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from dynaq._checks import Bools, Floats
+from dynaq._checks import listed as listed
 from dynaq.market.column_names import (
     ADJUSTED_CLOSE_KEYS,
     CLOSE_ROLES,
@@ -196,13 +197,6 @@ def stale_opens(opens: Floats, closes: Floats) -> Bools:
 def stamp(time: pd.Timestamp) -> str:
     """A time as messages show it: the date alone at midnight."""
     return str(time.tz_localize(None)).removesuffix(" 00:00:00")
-
-
-def listed(names: Iterable[Any], most: int = 12) -> str:
-    """Names for a one-line message."""
-    shown = [repr(str(name)[:40]) for name in names]
-    more = f" and {len(shown) - most:,} more" if len(shown) > most else ""
-    return (", ".join(shown[:most]) or "none") + more
 
 
 def _names_bars(labels: Iterable[Hashable]) -> bool:

@@ -8,8 +8,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dynaq._checks import Floats, positive_number, real_number
-from dynaq.market.bars import listed
+from dynaq._checks import Floats, listed, positive_number, real_number
 
 Rate: TypeAlias = Any  # a number; by symbol, a dict; after `for_symbols`, an array
 RATES = ("bps", "per_order", "impact", "borrow", "per_unit", "spread")

@@ -6,7 +6,7 @@ from typing import cast
 import numpy as np
 
 from dynaq import _core as core
-from dynaq._checks import Bools, Floats, Indices, Ints
+from dynaq._checks import Bools, Floats, Indices, Ints, within_limit
 from dynaq.control.policy import Policy, best_levels
 from dynaq.market.bins import Grid, quantile_edges
 
@@ -18,11 +18,8 @@ def quantile_grid(
 ) -> Grid:
     """Cut each named column into its number of bins, unless the Q table would be too large."""
     grid = Grid(dict(zip(names, map(quantile_edges, columns, n_bins), strict=True)))
-    if grid.n_states * n_levels**2 > MAX_Q_VALUES:
-        raise ValueError(
-            f"{grid.n_states:,} market states and {n_levels} positions make a table "
-            f"past the limit of {MAX_Q_VALUES:,} values; use fewer features, bins or positions"
-        )
+    cure = "use fewer features, bins or positions"
+    within_limit(grid.n_states * n_levels**2, MAX_Q_VALUES, "Q values", cure)
     return grid
 
 
