@@ -22,6 +22,7 @@ from dynaq.rl.schedules import Harmonic
 from dynaq.tasks.autoregression import MAX_HALF_LIFE, generator
 from dynaq.tasks.reversion_policy import MeanReversionPolicy
 from dynaq.tasks.reversion_terms import ReversionTerms
+from dynaq.tasks.unit_root import CRITICAL, CRITICAL_OF_PAIR, dickey_fuller
 
 MIN_BARS = 30
 MAX_BARS = 20_000_000
@@ -33,8 +34,6 @@ _BINS = 40
 # Rewards here are mostly noise, so every trade must be tried often and its targets averaged.
 _RATES = {"alpha": Harmonic(2, 2), "epsilon": 0.7}
 _EXACT_LEVELS = 301
-# Dickey and Fuller's 5% critical value, and Engle and Granger's for a fitted hedge ratio.
-_UNIT_ROOT, _UNIT_ROOT_OF_PAIR = -2.86, -3.34
 
 
 class MeanReversion(ReversionTerms):
@@ -115,12 +114,12 @@ class MeanReversion(ReversionTerms):
         MeanReversion
             With a warning if the prices could well be a random walk.
         """
-        prices, critical = _closes(bars), _UNIT_ROOT
+        prices, critical = _closes(bars), CRITICAL
         if other is not None:
             first, second = _aligned(prices, _closes(other))
             if hedge_ratio is None:
                 hedge_ratio = regress(np.asarray(second), np.asarray(first))[0]
-                critical = _UNIT_ROOT_OF_PAIR
+                critical = CRITICAL_OF_PAIR
             hedge_ratio = real_number("hedge_ratio", hedge_ratio)
             prices = first - hedge_ratio * second
             costs = as_fixed_costs(terms.get("costs", DEFAULT_COSTS))
@@ -319,7 +318,7 @@ def _fit_process(prices: Floats, log: bool, critical: float) -> dict[str, Any]:
     volatility = float(shocks.std(ddof=2))
     if not volatility or slope > -math.log(2) / MAX_HALF_LIFE:
         raise ValueError("these prices do not revert to a mean; try the spread of two assets")
-    if slope * float(now.std()) * math.sqrt(len(now)) / volatility > critical:
+    if dickey_fuller(values) > critical:
         warnings.warn(
             "these prices could well be a random walk (a unit root is not rejected at 5%), and "
             "then no policy for them has an edge; test it on later bars with backtest",

@@ -30,9 +30,10 @@ class Windows(NamedTuple):
         span = max(periods, 2) if signal is None else None
         known = gap_to_average(bars["close"], span) if span else _given_signal(bars, signal)
         signals = known.shift().to_numpy(np.float64, na_value=np.nan)
-        fills = fill_prices(bars, "next")
-        usable = np.flatnonzero(np.isfinite(fills) & np.isfinite(signals))
         times = pd.DatetimeIndex(bars.index)
+        fills = _waited_for(fill_prices(bars, "next"), times)
+        priced = bars["close"].notna().to_numpy()
+        usable = np.flatnonzero(priced & np.isfinite(fills) & np.isfinite(signals))
         firsts = _first_bars(times[usable], periods)
         if len(firsts) < MIN_WINDOWS:
             raise ValueError(
@@ -82,11 +83,23 @@ def _given_signal(bars: pd.DataFrame, signal: Any) -> "pd.Series[Any]":
     return signal.astype(np.float64)
 
 
+def _waited_for(fills: Floats, times: pd.DatetimeIndex) -> Floats:
+    """An order in an idle bar gets the next fill, if one comes before a break."""
+    if not np.isnan(fills).any():
+        return fills
+    runs = _breaks(times).searchsorted(np.arange(len(times)), side="right")
+    return np.asarray(pd.Series(fills).groupby(runs).bfill())
+
+
+def _breaks(times: pd.DatetimeIndex) -> Ints:
+    """The first bar after each long pause."""
+    pauses = np.diff(times.view(np.int64)).astype(np.float64)
+    return np.flatnonzero(pauses > _BREAK * (np.median(pauses) if len(pauses) else 0)) + 1
+
+
 def _first_bars(times: pd.DatetimeIndex, periods: int) -> Ints:
     """Where each window starts: every `periods` bars from the start of an unbroken run."""
-    pauses = np.diff(times.view(np.int64)).astype(np.float64)
-    breaks = np.flatnonzero(pauses > _BREAK * (np.median(pauses) if len(pauses) else 0)) + 1
-    bounds = np.concatenate([[0], breaks, [len(times)]])
+    bounds = np.concatenate([[0], _breaks(times), [len(times)]])
     bar, lengths = np.arange(len(times)), np.diff(bounds)
     first, end = np.repeat(bounds[:-1], lengths), np.repeat(bounds[1:], lengths)
     return np.flatnonzero(((bar - first) % periods == 0) & (bar + periods <= end))
