@@ -1,37 +1,14 @@
 """The options of every command that learns a trading strategy."""
 
 import re
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
 import dynaq as dq
 from dynaq._checks import attempt
 from dynaq.cli.groups import with_group
-
-
-class Fill(StrEnum):
-    next = "next"
-    close = "close"
-
-
-class Sizing(StrEnum):
-    fraction = "fraction"
-    units = "units"
-    risk = "risk"
-
-
-class Learner(StrEnum):
-    dyna = "dyna"
-    dyna_q = "dyna-q"
-    q = "q"
-
-
-class Drift(StrEnum):
-    learn = "learn"
-    none = "none"
 
 
 def _option(name: str, explanation: str, panel: str = "Strategy", **more: Any) -> Any:
@@ -41,9 +18,13 @@ def _option(name: str, explanation: str, panel: str = "Strategy", **more: Any) -
 PriceFile = Annotated[Path, typer.Argument(metavar="FILE", help="Prices: CSV, Parquet or Excel.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Cash = Annotated[float, _option("--cash", "Starting cash.")]
-LearnerName = Annotated[Learner, _option("--learner", "Solve a model, or learn by trial.")]
+LearnerName = Annotated[
+    Literal["dyna", "dyna-q", "q"], _option("--learner", "Solve a model, or learn by trial.")
+]
 RiskAversion = Annotated[float, _option("--risk-aversion", "Penalty on a bar's squared gain.")]
-DriftRule = Annotated[Drift, _option("--drift", "With none, merely holding earns nothing.")]
+DriftRule = Annotated[
+    Literal["learn", "none"], _option("--drift", "With none, merely holding earns nothing.")
+]
 Seed = Annotated[int, _option("--seed", "Seed of any random choices.")]
 Train = Annotated[int | None, _option("--train", "Bars before the first window.", "Walk-forward")]
 Test = Annotated[int | None, _option("--test", "Bars in each window.", "Walk-forward")]
@@ -70,14 +51,15 @@ def _trading_settings(
         str | None, _option("--positions", "What can be held: 0,1 is long only.")
     ] = None,
     fill: Annotated[
-        Fill, _option("--fill", "Trade on the next bar, or at the deciding close.")
-    ] = Fill.next,
+        Literal["next", "close"],
+        _option("--fill", "Trade on the next bar, or at the deciding close."),
+    ] = "next",
     session: Annotated[
         str | None, _option("--session", "Hold nothing outside these hours.", metavar="09:30-15:55")
     ] = None,
     cash: Cash = 100_000,
     sizing: Annotated[
-        Sizing | None,
+        Literal["fraction", "units", "risk"] | None,
         _risk("--sizing", "By default, shares of equity for one symbol and risk for several."),
     ] = None,
     volatility: Annotated[
@@ -107,7 +89,7 @@ def _trading_settings(
         "max_drawdown": max_drawdown,
     }
     given = {name: limit for name, limit in limits.items() if limit is not None}
-    if given and sizing not in (None, Sizing.risk):
+    if given and sizing not in (None, "risk"):
         option = next(iter(given)).replace("_", "-")
         raise ValueError(f"--{option} sizes by risk, so leave out --sizing {sizing}")
     number = attempt(float, spread)
@@ -119,8 +101,8 @@ def _trading_settings(
         "costs": dq.Costs(
             cost_bps, per_order, 0.0, borrow, per_unit, spreads, financing, spread_unit
         ),
-        "fill": fill.value,
-        "sizing": dq.Risk(**given) if given or sizing is Sizing.risk else sizing and sizing.value,
+        "fill": fill,
+        "sizing": dq.Risk(**given) if given or sizing == "risk" else sizing,
         "cash": cash,
         "band": band,
         "session": None if session is None else tuple(re.split(r"\s*[-,]\s*", session.strip())),

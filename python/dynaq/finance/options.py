@@ -40,17 +40,57 @@ _SIDES = {"call": 1.0, "calls": 1.0, "c": 1.0, "put": -1.0, "puts": -1.0, "p": -
 
 
 def intrinsic_value(kind: ArrayLike, strike: ArrayLike, price: ArrayLike) -> Any:
-    """What exercise would pay a share, with the stock at `price`. `kind` is "call" or "put"."""
+    """What exercise would pay a share, with the stock at `price`. `kind` is "call" or "put".
+
+    Parameters
+    ----------
+    kind : str or column
+        call, put, C or P.
+    strike, price : float or column
+        The option's strike, and the stock's price now.
+
+    Returns
+    -------
+    float or column
+        Money a share.
+    """
     return np.maximum(_depth(kind, strike, price), 0.0)
 
 
 def time_value(kind: ArrayLike, strike: ArrayLike, price: ArrayLike, premium: ArrayLike) -> Any:
-    """The part of `premium` that is not intrinsic value."""
+    """The part of `premium` that is not intrinsic value.
+
+    Parameters
+    ----------
+    kind : str or column
+        call, put, C or P.
+    strike, price : float or column
+        The option's strike, and the stock's price now.
+    premium : float or column
+        The option's price a share.
+
+    Returns
+    -------
+    float or column
+        Money a share.
+    """
     return _amounts("premium", premium) - intrinsic_value(kind, strike, price)
 
 
 def moneyness(kind: ArrayLike, strike: ArrayLike, price: ArrayLike) -> Any:
-    """Whether "in", "at" or "out" of the money; "unknown" where a number is missing."""
+    """Whether "in", "at" or "out" of the money; "unknown" where a number is missing.
+
+    Parameters
+    ----------
+    kind : str or column
+        call, put, C or P.
+    strike, price : float or column
+        The option's strike, and the stock's price now.
+
+    Returns
+    -------
+    str or column
+    """
     depth = _depth(kind, strike, price)
     words = np.select([depth > 0, depth == 0, depth < 0], ["in", "at", "out"], "unknown")
     return pd.Series(words, depth.index) if isinstance(depth, pd.Series) else words[()]
@@ -206,28 +246,93 @@ def _money(amount: float) -> str:
 
 
 def call(strike: float, premium: float, contracts: float = 1) -> Position:
-    """Calls bought at `premium` a share. Negate them, or `contracts`, to write them."""
+    """Calls bought at `premium` a share. Negate them, or `contracts`, to write them.
+
+    Parameters
+    ----------
+    strike, premium : float
+        Both for one share.
+    contracts : float
+        Each is for 100 shares.
+
+    Returns
+    -------
+    Position
+    """
     return _option("call", strike, premium, contracts)
 
 
 def put(strike: float, premium: float, contracts: float = 1) -> Position:
-    """Puts bought at `premium` a share. Negate them, or `contracts`, to write them."""
+    """Puts bought at `premium` a share. Negate them, or `contracts`, to write them.
+
+    Parameters
+    ----------
+    strike, premium : float
+        Both for one share.
+    contracts : float
+        Each is for 100 shares.
+
+    Returns
+    -------
+    Position
+    """
     return _option("put", strike, premium, contracts)
 
 
 def stock(price: float, shares: float = SHARES_A_CONTRACT) -> Position:
-    """Shares bought at `price`. Negate them, or `shares`, to sell short."""
+    """Shares bought at `price`. Negate them, or `shares`, to sell short.
+
+    Parameters
+    ----------
+    price : float
+        Paid for each share.
+    shares : float
+        How many.
+
+    Returns
+    -------
+    Position
+    """
     leg = Leg("stock", 0.0, positive_number("price", price, _LARGEST), 1.0)
     return Position((leg,)) * real_number("shares", shares)
 
 
 def covered_call(price: float, strike: float, premium: float) -> Position:
-    """100 shares bought at `price`, and one call written."""
+    """100 shares bought at `price`, and one call written.
+
+    Parameters
+    ----------
+    price : float
+        Paid for each share.
+    strike, premium : float
+        The call's, for one share.
+
+    Returns
+    -------
+    Position
+    """
     return stock(price) - call(strike, premium)
 
 
 def butterfly(strikes: Sequence[float], premiums: Sequence[float], kind: str = "call") -> Position:
-    """One option bought at each of the outer strikes, and two written at the middle one."""
+    """One option bought at each of the outer strikes, and two written at the middle one.
+
+    Parameters
+    ----------
+    strikes, premiums : three floats each
+        The strikes ascend, and each has its premium for one share.
+    kind : {"call", "put"}
+        Which options.
+
+    Returns
+    -------
+    Position
+
+    Examples
+    --------
+    >>> dq.options.butterfly([105, 110, 115], [7.16, 2.73, 0.53]).break_evens
+    (107.23, 112.77)
+    """
     if not (len(strikes) == len(premiums) == 3 and all(a < b for a, b in pairwise(strikes))):
         raise ValueError("a butterfly takes three ascending strikes, and a premium for each")
     one_of("kind", kind, ("call", "put"))

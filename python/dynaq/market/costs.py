@@ -42,7 +42,7 @@ class Costs:
 
     Examples
     --------
-    >>> float(dq.Costs(bps=10, spread=0.02).of(units=100, price=50))
+    >>> dq.Costs(bps=10, spread=0.02).of(units=100, price=50).round(2).item()
     6.0
     """
 
