@@ -187,8 +187,10 @@ def stale_opens(opens: Floats, closes: Floats) -> Bools:
     so it counts only if the bar before had one too.
     """
     before = _last_known(closes)[:-1]
-    gaps = np.abs(opens[1:] - before)
-    near = (gaps < _BELOW_A_TICK) & (gaps <= _ADJUSTMENT_ROUNDING * np.abs(before))
+    gaps = opens[1:] - before
+    near = np.abs(gaps, out=gaps) < _BELOW_A_TICK
+    rows = np.flatnonzero(near)
+    near[rows] = gaps[rows] <= _ADJUSTMENT_ROUNDING * np.abs(before[rows])
     stale = np.append(False, gaps == 0)[: len(opens)]
     stale[2:] |= near[1:] & near[:-1]
     return stale

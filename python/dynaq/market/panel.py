@@ -20,7 +20,7 @@ from dynaq.market.bars import (
     split_symbols,
     stamp,
 )
-from dynaq.market.fills import fill_prices
+from dynaq.market.fills import closing_fills, fill_prices
 from dynaq.market.gauges import Gauger, Gauges
 from dynaq.market.joining import Joiner, all_times, check_overlap, on_one_clock
 from dynaq.market.session import Clock
@@ -85,7 +85,8 @@ class Panel:
         if np.isinf(prices).any():
             infinite = listed(closes.columns[np.isinf(prices).any(axis=0)])
             raise ValueError(f"a close of {infinite} is infinite: correct it, or make it NaN")
-        return cls(times, prices, prices, closes.columns, viewed=closes)._checked(terms)
+        fills = closing_fills(prices, terms.fill)
+        return cls(times, prices, fills, closes.columns, viewed=closes)._checked(terms)
 
     def _checked(self, terms: Terms) -> Self:
         for prices in [self.closes] if self.fills is self.closes else [self.closes, self.fills]:

@@ -10,7 +10,7 @@ from dynaq.market.accounts import Accounts
 from dynaq.market.bars import stamp
 from dynaq.market.sizing import Risk
 from dynaq.market.terms import Terms
-from dynaq.report.evidence import Table, figures_table, money, percent
+from dynaq.report.evidence import Table, figures_table, money, percent, ratio
 
 _CHARGES = {
     "bps": "{:g} bps",
@@ -96,9 +96,9 @@ def checks(result: Accounts, later: Accounts, bps: float) -> Table:
     low, high = result.sharpe_interval
     unusual = "no trades" if math.isnan(bps) else {0: "loses at 0 bps", math.inf: "none"}.get(bps)
     rows = [
-        ("Sharpe ratio, 95% interval", f"{low:.2f} to {high:.2f}"),
+        ("Sharpe ratio, 95% interval", f"{ratio(low)} to {ratio(high)}"),
         ("Break-even cost", unusual or f"{bps:,.{1 if bps > 1 else 3}f} bps"),
-        ("Sharpe ratio, filled one bar later", f"{later.stats['sharpe']:.2f}"),
+        ("Sharpe ratio, filled one bar later", ratio(later.stats["sharpe"])),
         ("Total return, filled one bar later", percent(later.stats["total_return"])),
     ]
     return Table("Checks", ("", ""), rows)

@@ -89,9 +89,9 @@ class TradingEnv(gymnasium.Env[Observation, Any]):
         super().reset(seed=seed)
         seen = self._seen
         # A fill at the deciding close opens the next bar, so that a reward follows its action.
-        fills = (
-            seen.panel.fills if seen.terms.lag else np.insert(seen.panel.closes[:-1], 0, np.nan, 0)
-        )
+        fills = seen.panel.fills
+        if not seen.terms.lag:
+            fills = np.insert(fills[:-1], 0, np.nan, 0)
         self._targets = np.zeros((len(seen), 1))
         terms = replace(seen.terms, fill="next")
         spreads = seen.panel.spreads
