@@ -20,6 +20,9 @@ from dynaq.cli import main
 from dynaq.cli.sweep import parse_settings
 from dynaq.research import parallel
 from dynaq.research.parallel import Job, runner
+from dynaq.research.sweep import judge_among
+
+pytestmark = pytest.mark.one_backend("a sweep only arranges walk-forward tests, which run on both")
 
 MARKETS = {
     "reverting": dq.simulate.mean_reverting(900, half_life=2),
@@ -313,3 +316,37 @@ def test_settings_are_read_and_never_run():
 def test_mistakes_are_refused(arguments, complaint):
     with pytest.raises(ValueError, match=complaint):
         dq.sweep(MARKETS, **arguments)
+
+
+@pytest.mark.parametrize(
+    ("own", "p_value", "among_ten"),
+    [
+        ("edge", 0.004, "edge"),
+        ("edge", 0.006, "no edge"),
+        ("no edge", 0.0, "no edge"),
+        ("suspect", 0.0, "suspect"),
+        ("suspect", 0.9, "suspect"),
+        ("too little data", 0.0, "too little data"),
+    ],
+)
+def test_many_trials_only_ever_take_an_edge_away(own, p_value, among_ten):
+    assert judge_among(10, {"verdict": own, "p_value": p_value})["verdict"] == among_ten
+
+
+def test_an_executor_that_breaks_is_an_error_that_holds_the_finished_rows():
+    def stop(bars):
+        executor.shutdown(wait=False, cancel_futures=True)
+        return bars["close"].diff()
+
+    def slow(bars):
+        time.sleep(0.05)
+        return bars["close"].diff()
+
+    settings = {"features": [slow, stop, "rsi(5)"]}
+    with (
+        ThreadPoolExecutor(1) as executor,
+        pytest.warns(UserWarning, match="interrupted"),
+        pytest.raises(ConnectionError, match="stopped running jobs") as caught,
+    ):
+        dq.sweep(MARKETS["walk"], settings, executor=executor)
+    assert caught.value.table["features"][0] == "slow"

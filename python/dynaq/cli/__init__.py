@@ -1,5 +1,6 @@
 """The `dynaq` command. Commands import what they need when they run, so that start-up is quick."""
 
+import signal
 import sys
 import warnings
 from typing import Annotated, Any
@@ -62,11 +63,26 @@ def _show_warning(message: Warning | str, *_: Any) -> None:
 
 def main(arguments: list[str] | None = None) -> int:
     """Run a command and return its exit status. A user's mistake takes one line."""
-    arguments = sys.argv[1:] if arguments is None else arguments
+    output.prepare_streams()
+    if arguments is not None:
+        return _run(arguments or ["--help"])
+    terminations = []
+
+    def stop_as_for_ctrl_c(number: int, _: object) -> None:
+        terminations.append(number)
+        raise KeyboardInterrupt
+
+    signal.signal(signal.SIGTERM, stop_as_for_ctrl_c)
+    # Typer expands wildcards and ~ on Windows only if it fetches the arguments itself.
+    status = _run(None if sys.argv[1:] else ["--help"])
+    return 128 + signal.SIGTERM if terminations else status
+
+
+def _run(arguments: list[str] | None) -> int:
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning  # type: ignore[assignment]
         try:
-            return app(arguments or ["--help"], prog_name="dynaq", standalone_mode=False) or 0
+            return app(arguments, prog_name="dynaq", standalone_mode=False) or 0
         except typer.TyperException as error:
             output.note(f"Error: {error.format_message()} See --help.")
             return 2

@@ -1,13 +1,26 @@
 """What commands print: results on stdout, all else on stderr, and users' text always as text."""
 
+import io
 import json
 import math
+import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from dynaq._files import check_destinations as check_destinations
 from dynaq.report.evidence import aligned, printable
+
+
+def prepare_streams() -> None:
+    """Drop what is printed to a closed stream, and escape what its encoding cannot hold."""
+    for name in ("stdout", "stderr"):
+        stream = getattr(sys, name)
+        if stream is None:  # print would take that for stdout
+            setattr(sys, name, Path(os.devnull).open("w", encoding="utf-8"))  # noqa: SIM115
+        elif isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
 
 
 def say(text: str = "") -> None:

@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _ROWS_SHOWN = 20
-_INTERRUPTED = 130
 
 
 @prices.with_reading_options
@@ -29,6 +28,12 @@ def sweep(
     ] = None,
     seeds: Annotated[int, typer.Option(help="How many seeds to try, from 0.")] = 1,
     out: Annotated[Path | None, typer.Option(metavar="OUT.csv", help="Write every row.")] = None,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Go on from the rows that a stopped --out has kept.")
+    ] = False,
+    panel: Annotated[
+        bool, typer.Option("--panel", help="Pool all the symbols into one market.")
+    ] = False,
     as_json: options.AsJson = False,
     workers: Annotated[int | None, typer.Option(help="Cores to use; all by default.")] = None,
     scheduler: Annotated[
@@ -46,31 +51,49 @@ def sweep(
     **reading: Any,
 ) -> None:
     """Test every symbol with every setting and seed. Verdicts allow for the number of trials."""
-    from dynaq.report.spreadsheet import write_csv
     from dynaq.research.sweep import read_markets
 
     output.check_destinations([out], sources=files)
     grid = parse_settings(settings or [])
-    table = dq.sweep(
-        read_markets(files, prices.read_options(**reading)),
-        grid,
-        seeds,
-        strategy=dq.ForecastStrategy if "regressor" in grid else dq.Strategy,
-        workers=workers,
-        executor=scheduler,
-        features=features or None,
-        positions=options.parse_numbers("--positions", positions),
-        cost_bps=cost_bps,
-        fill=fill.value,
-        sizing=sizing.value,
-        cash=cash,
-        train=train,
-        test=test,
-        rolling=rolling,
-    )
-    if out:
-        write_csv(table, out)
+    markets = read_markets(files, prices.read_options(**reading), panel)
+    try:
+        table = dq.sweep(
+            markets,
+            grid,
+            seeds,
+            strategy=dq.ForecastStrategy if "regressor" in grid else dq.Strategy,
+            out=out,
+            resume=resume,
+            workers=workers,
+            executor=scheduler,
+            features=features or None,
+            positions=options.parse_numbers("--positions", positions),
+            cost_bps=cost_bps,
+            fill=fill.value,
+            sizing=sizing.value,
+            cash=cash,
+            train=train,
+            test=test,
+            rolling=rolling,
+        )
+    except OSError as error:
+        if hasattr(error, "table"):
+            _print_rows(error.table, list(grid), as_json)
+        raise
+    if out and len(table):
         output.note(f"Wrote {out}")
+    _print_rows(table, list(grid), as_json)
+    failures = table[table["verdict"] == "error"].drop_duplicates(["symbol", "error"])
+    messages = [f"{row.symbol}: {row.error}" for row in failures.itertuples()]
+    if table.attrs["interrupted"]:
+        raise KeyboardInterrupt
+    if (table["verdict"] == "error").all():
+        raise ValueError(f"every trial failed. {messages[0]}")
+    for message in messages:
+        output.note(f"Failed: {message}")
+
+
+def _print_rows(table: "pd.DataFrame", varied: list[str], as_json: bool) -> None:
     ranked = table[table["verdict"] != "error"].sort_values(
         "sharpe", ascending=False, kind="stable"
     )
@@ -78,15 +101,7 @@ def sweep(
         best = ranked.iloc[0] if len(ranked) else None
         output.print_json({**table.attrs, "best": best, "rows": table.to_dict("records")})  # type: ignore[dict-item]
     elif len(ranked):
-        _print_best(ranked, list(grid), table.attrs["n_trials"])
-    failures = table[table["verdict"] == "error"].drop_duplicates(["symbol", "error"])
-    messages = [f"{row.symbol}: {row.error}" for row in failures.itertuples()]
-    if table.attrs["interrupted"]:
-        raise typer.Exit(_INTERRUPTED)
-    if ranked.empty:
-        raise ValueError(f"every trial failed. {messages[0]}")
-    for message in messages:
-        output.note(f"Failed: {message}")
+        _print_best(ranked, varied, table.attrs["n_trials"])
 
 
 def parse_settings(texts: list[str]) -> dict[str, list[Any]]:

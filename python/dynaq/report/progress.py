@@ -14,7 +14,7 @@ def progress_bar(label: str, total: float, show: bool | None) -> Iterator[Callab
 
     With `show=None` the bar appears only on a terminal, and only once the job proves long.
     """
-    wanted = sys.stderr.isatty() if show is None else show
+    wanted = sys.stderr is not None and (sys.stderr.isatty() if show is None else show)
     due = time.monotonic() + (_PATIENCE_SECONDS if show is None else 0.0)
     with ExitStack() as stack:
         draw: Callable[[float], None] | None = None

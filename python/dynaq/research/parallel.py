@@ -5,17 +5,21 @@ which take lambdas and never import the user's script. The calling process works
 small batch does not wait for them to start.
 """
 
+import math
+import os
 import pickle
 import signal
 import threading
+import time
 import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, as_completed
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future
 from contextlib import contextmanager, suppress
 from functools import partial
 from importlib import import_module
-from queue import SimpleQueue
+from multiprocessing import Pipe
+from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple, TypeAlias
 
 from joblib import cpu_count, wrap_non_picklable_objects
@@ -26,6 +30,8 @@ from dynaq._threads import one_thread
 
 MAX_WORKERS = 1024
 _CONNECT_SECONDS = 10
+_WORKERLESS_SECONDS = 30  # how long a scheduler that is given by its address may have no workers
+_QUIET_SECONDS = 1  # without an outcome, before the cluster is looked at
 _ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL")}
 
 
@@ -53,7 +59,7 @@ def runner(workers: int | None, executor: Any) -> Iterator[Runner]:
         yield partial(_on_dask, executor)
     elif isinstance(executor, str) and executor.strip():
         with _connect(executor) as client:
-            yield partial(_on_dask, client)
+            yield partial(_on_dask, client, patience=_WORKERLESS_SECONDS)
     else:
         raise ValueError(
             "the executor must be a Dask scheduler's address, a Dask client or a "
@@ -78,17 +84,34 @@ def _outcome(call: Callable[..., Any], *arguments: Any) -> Any:
         return error.with_traceback(None)
 
 
-def _on_executor(executor: Executor, jobs: Sequence[Job]) -> Outcomes:
+def _on_executor(
+    executor: Executor, jobs: Sequence[Job], check: Callable[[], None] = lambda: None
+) -> Outcomes:
+    """`check` is called when a job fails or none finishes, to raise if the executor is to blame."""
     places: dict[Future[Any], int] = {}
+    finished: SimpleQueue[Future[Any]] = SimpleQueue()
     try:
         with one_thread():  # gives this process its threads back, if the workers are in it
             for place, job in enumerate(jobs):
                 function = wrap_non_picklable_objects(job.function)
-                places[executor.submit(_run_on_worker, function, job.data)] = place
-            for future in as_completed(places):
-                yield places[future], _outcome(future.result)
-    except KeyboardInterrupt:
-        yield from ((places[done], _outcome(done.result)) for done in places if done.done())
+                future = executor.submit(_run_on_worker, function, job.data)
+                places[future] = place
+                future.add_done_callback(finished.put)
+            while places:
+                try:
+                    future = finished.get(timeout=_QUIET_SECONDS)
+                except Empty:
+                    check()
+                    continue
+                outcome = _outcome(future.result)
+                if isinstance(outcome, Exception):
+                    check()
+                if isinstance(outcome, BrokenExecutor | CancelledError):
+                    raise ConnectionError(f"the executor stopped running jobs ({outcome!r})")
+                yield places.pop(future), outcome
+    except (KeyboardInterrupt, ConnectionError):
+        done = {places[future]: _outcome(future.result) for future in places if future.done()}
+        yield from (item for item in done.items() if not isinstance(item[1], BaseException))
         raise
     finally:
         for future in places:
@@ -106,14 +129,33 @@ def _connect(address: str) -> Any:
         ) from None
 
 
-def _on_dask(client: Any, jobs: Sequence[Job]) -> Outcomes:
-    if not client.nthreads():
-        warnings.warn("the Dask scheduler has no workers yet; waiting for one", stacklevel=2)
+def _on_dask(client: Any, jobs: Sequence[Job], patience: float = math.inf) -> Outcomes:
+    """`patience` is how many seconds to wait while there are no workers."""
+    address = client.scheduler.address
+    workerless_since: float | None = None
+
+    def check() -> None:
+        nonlocal workerless_since
+        workers = _outcome(client.nthreads) if client.status == "running" else None
+        if not isinstance(workers, dict):
+            raise ConnectionError(f"the Dask scheduler at {address} was lost")
+        if workers:
+            workerless_since = None
+        elif workerless_since is None:
+            workerless_since = time.monotonic()
+            warnings.warn("the Dask scheduler has no workers; waiting for one", stacklevel=1)
+        elif time.monotonic() - workerless_since > patience:
+            raise ConnectionError(
+                f"the Dask scheduler at {address} has had no workers for {patience:g} seconds: "
+                f"start one with `dask worker {address}`"
+            )
+
+    check()
     # Unlike scattered data, a task's result outlives the worker that held it.
     shared = {id(job.data): job.data for job in jobs}
     sent = {key: client.submit(_same, data, pure=False) for key, data in shared.items()}
     remote = [Job(job.function, sent[id(job.data)]) for job in jobs]
-    yield from _on_executor(client.get_executor(pure=False), remote)
+    yield from _on_executor(client.get_executor(pure=False), remote, check)
 
 
 def _same(data: Any) -> Any:
@@ -122,28 +164,62 @@ def _same(data: Any) -> Any:
 
 def _on_cores(n_cores: int, jobs: Sequence[Job]) -> Outcomes:
     waiting = deque(enumerate(jobs))
+    with _workers(min(n_cores, len(jobs)) - 1, waiting) as finished:
+        try:
+            for _ in jobs:
+                if finished.empty() and (taken := _take(waiting)):
+                    place, outcome = taken[0], _Unsent()
+                else:
+                    place, outcome = finished.get()
+                unsent = isinstance(outcome, _Unsent)
+                yield place, _outcome(_run, *jobs[place]) if unsent else outcome
+        except KeyboardInterrupt:
+            waiting.clear()
+            done = [finished.get() for _ in range(finished.qsize())]
+            yield from (item for item in done if not isinstance(item[1], _Unsent | BrokenExecutor))
+            raise
+
+
+@contextmanager
+def _workers(count: int, waiting: deque[tuple[int, Job]]) -> Iterator[SimpleQueue[tuple[int, Any]]]:
+    """Processes that take jobs from `waiting`, and the queue in which their outcomes arrive.
+
+    A crash breaks a whole executor, so each process has its own, and costs only its job.
+    """
     finished: SimpleQueue[tuple[int, Any]] = SimpleQueue()
-    lanes = [_Lane(waiting, finished) for _ in range(min(n_cores, len(jobs)) - 1)]
-    try:
-        for lane in lanes:
-            lane.start()
-        for _ in jobs:
-            if finished.empty() and (taken := _take(waiting)):
-                yield taken[0], _outcome(_run, *taken[1])
-                continue
-            place, outcome = finished.get()
-            yield place, _outcome(_run, *jobs[place]) if isinstance(outcome, _Unsent) else outcome
-    except KeyboardInterrupt:
-        waiting.clear()
-        while not finished.empty():
-            place, outcome = finished.get()
-            if not isinstance(outcome, _Unsent):
-                yield place, outcome
-        raise
-    finally:
-        waiting.clear()
-        for lane in lanes:
-            lane.stop()
+    executors: list[Any] = []
+    lifeline, held_end = Pipe(duplex=False)
+
+    def start() -> None:
+        executor = ProcessPoolExecutor(1, initializer=_tie, initargs=[lifeline], env=_ONE_THREAD)
+        executors.append(executor)
+        executor.submit(_warm_up).add_done_callback(partial(go_on, executor, None))
+
+    def go_on(executor: Any, place: int | None, future: Future[Any]) -> None:
+        outcome = _outcome(future.result)
+        if place is not None:
+            finished.put((place, outcome))
+        if place is None and outcome is not None and waiting:
+            warnings.warn(f"a core is left idle: its process failed ({outcome})", stacklevel=1)
+        elif isinstance(outcome, BrokenExecutor) and waiting:
+            start()
+        elif taken := _take(waiting):
+            packed = _outcome(pickle.dumps, wrap_non_picklable_objects(taken[1]))
+            sent = _outcome(executor.submit, _run_packed, packed if type(packed) is bytes else b"")
+            if isinstance(sent, Exception):
+                finished.put((taken[0], _Unsent()))
+            else:
+                sent.add_done_callback(partial(go_on, executor, taken[0]))
+
+    with lifeline, held_end:
+        try:
+            for _ in range(count):
+                start()
+            yield finished
+        finally:
+            waiting.clear()
+            for executor in executors:
+                executor.shutdown(kill_workers=True)
 
 
 def _take(waiting: deque[tuple[int, Job]]) -> tuple[int, Job] | None:
@@ -156,37 +232,16 @@ class _Unsent:
     """The outcome of a job that cannot reach another process, which the caller then runs."""
 
 
-class _Lane(threading.Thread):
-    """Feeds a process of its own, so that a crash costs only the job that caused it."""
+def _tie(lifeline: Any) -> None:
+    """Leave Ctrl-C to the caller, and end when the caller does, however it ends."""
 
-    def __init__(
-        self, waiting: deque[tuple[int, Job]], finished: "SimpleQueue[tuple[int, Any]]"
-    ) -> None:
-        super().__init__(daemon=True)
-        self._waiting, self._finished, self._busy = waiting, finished, False
-        self._pool = ProcessPoolExecutor(
-            1, initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_IGN), env=_ONE_THREAD
-        )
+    def end_with_caller() -> None:
+        with suppress(EOFError, OSError):
+            lifeline.recv()  # nothing is ever sent
+        os._exit(1)
 
-    def run(self) -> None:
-        failure = _outcome(self._call, _warm_up)
-        if failure is not None and self._waiting:
-            warnings.warn(f"a core is left idle: its process failed ({failure})", stacklevel=1)
-        while failure is None and (taken := _take(self._waiting)):
-            place, job = taken
-            self._busy = True
-            packed = _outcome(pickle.dumps, wrap_non_picklable_objects(job))
-            sendable = isinstance(packed, bytes)
-            outcome = _outcome(self._call, _run_packed, packed) if sendable else _Unsent()
-            self._busy = False
-            self._finished.put((place, outcome))
-            failure = outcome if isinstance(outcome, BrokenExecutor) else None
-
-    def stop(self) -> None:
-        self._pool.shutdown(wait=self._busy, kill_workers=self._busy)
-
-    def _call(self, *call: Any) -> Any:
-        return self._pool.submit(*call).result()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=end_with_caller, daemon=True).start()
 
 
 def _warm_up() -> None:
