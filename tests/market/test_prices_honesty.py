@@ -63,6 +63,11 @@ def test_a_stray_word_in_the_open_is_reported_and_keeps_the_bar():
     np.testing.assert_array_equal(bars["open"], [np.nan, np.nan, 1])
 
 
+def test_a_stray_word_in_a_feature_is_reported():
+    with pytest.warns(PriceWarning, match="line 3 has 'x' in 'carry'"):
+        read("Date,Close,carry\n2024-01-29,2,1\n2024-01-30,2,x\n2024-01-31,2,1\n")
+
+
 @pytest.mark.parametrize("row", [0, 5, 280])
 def test_a_row_with_a_cell_too_many_is_an_error(stock, row):
     lines = stock.to_csv().splitlines()

@@ -56,7 +56,9 @@ def test_indian_grouping():
     assert closes_of(["12,34,567.5"]) == [1234567.5]
 
 
-@pytest.mark.parametrize("cell", ["-$2.5", "$-2.5", "(2.5)", "$(2.50)", "\N{MINUS SIGN}2,5"])
+@pytest.mark.parametrize(
+    "cell", ["-$2.5", "$-2.5", "(2.5)", "$(2.50)", "2.5-", "\N{MINUS SIGN}2,5"]
+)
 def test_negative_numbers(cell):
     with pytest.warns(PriceWarning, match="negative"):
         assert closes_of([cell]) == [-2.5]

@@ -89,8 +89,10 @@ def _is_record(row: list[str]) -> bool:
 
 
 def _names_prices(row: list[str]) -> bool:
+    if _has_time(row):
+        return False
     roles = set(map(role_of, filter(None, row[:200]))) - {None}
-    return len(roles) > 1 and not roles.isdisjoint(PRICE_ROLES) and not _has_time(row)
+    return len(roles) > 1 and not roles.isdisjoint(PRICE_ROLES)
 
 
 def _first_record_below(rows: Rows, header: int) -> int | None:

@@ -23,7 +23,7 @@ _CURRENCY = rf"(?:[A-Z]{{0,2}}[$€£¥₹₩₽₺₪₿]|zł|Kč|kr\.?|Rs\.?|{
 _NUMBER = re.compile(
     rf"(?P<bracket>\()?(?P<sign>[-+]?)(?:{_CURRENCY} ?)?(?P<inner>[-+(]?)"
     r"(?P<digits>[.,]?\d(?:[\d.,' ]{0,60}\d)?\.?)(?:[eE](?P<exponent>[-+]?\d{1,3}))?"
-    rf" ?(?P<scale>[KkMmBbT%]?)(?: ?{_CURRENCY})?\)?",
+    rf" ?(?P<scale>[KkMmBbT%]?)(?P<trailing>-?)(?: ?{_CURRENCY})?\)?",
     re.ASCII,
 )
 _EXPONENTS = {"": 0, "K": 3, "M": 6, "B": 9, "T": 12, "%": -2}
@@ -76,7 +76,7 @@ def _read_cell(cell: object, mark: str) -> float:
     match = _match(cell)
     if not match or not _DIGITS[mark].fullmatch(match["digits"]):
         return np.inf
-    signs = (match["bracket"] or "") + match["sign"] + match["inner"]
+    signs = (match["bracket"] or "") + match["sign"] + match["inner"] + match["trailing"]
     exponent = int(match["exponent"] or 0) + _EXPONENTS[match["scale"].upper()]
     value = float(f"{match['digits'].translate(_UNGROUP[mark])}e{exponent}")
     return -value if signs.strip("+") else value

@@ -90,7 +90,7 @@ class PriceTable(TimedTable):
         """`with_other_symbols` keeps the other columns of a wide table, for use as features."""
         own, doubts = self._roles(symbol), Doubts()
         rows, dropped = self._priced_rows(symbol, own, doubts)
-        self._doubt_words(rows, own, doubts)
+        self._doubt_words(rows, own | self._features(symbol, own, False), doubts)
         if self._length and not own.keys() & {"open", "high", "low"}:
             own, rows = self._with_trade_sizes(own), self._in_order(rows)
         else:
@@ -255,8 +255,8 @@ class PriceTable(TimedTable):
             f"(--every 1min), or {symbols}"
         )
 
-    def _doubt_words(self, rows: Selection, own: roles.Roles, doubts: Doubts) -> None:
-        for role, column in own.items():
+    def _doubt_words(self, rows: Selection, columns: dict[str, int], doubts: Doubts) -> None:
+        for role, column in columns.items():
             if role not in CLOSE_ROLES and len(words := _among(rows, self.values(column)[1][rows])):
                 place = self.table.quote(words[0], column)
                 more = f", as were {len(words) - 1:,} more" if len(words) > 1 else ""

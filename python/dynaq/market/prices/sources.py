@@ -57,7 +57,8 @@ def open_table(source: Source, encoding: str | None = None) -> RawTable:
         path = Path(source).expanduser()
         _check_size(path.stat().st_size)
         with path.open("rb") as file:
-            return _from_bytes(_read_all(file), path.suffix.lower(), encoding)
+            content = file.read() if path.is_file() else _read_all(file)
+        return _from_bytes(content, path.suffix.lower(), encoding)
     if not hasattr(source, "read"):
         raise TypeError(f"prices come from a path, a file or a DataFrame, not {type(source)}")
     stream = cast("IO[Any]", source)
