@@ -18,7 +18,6 @@ from dynaq.market.column_names import (
 from dynaq.market.column_names import name_key as name_key
 
 FIELDS = ("open", "high", "low", "close", "volume")
-_COPIES_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
 _Pandas = TypeVar("_Pandas", bound="pd.DataFrame | pd.Series[Any]")
 _ADJUSTMENT_ROUNDING = 1e-6  # of a price
 _BELOW_A_TICK = 9e-4  # for a price so high that a real tick is a smaller share of it than that
@@ -164,8 +163,11 @@ def as_times(index: "pd.Index[Any]") -> pd.DatetimeIndex:
 
 
 def private(data: _Pandas) -> _Pandas:
-    """A copy that the user's later writes cannot reach. From pandas 3 on, it copies no data."""
-    return data.copy(deep=not _COPIES_ON_WRITE)  # type: ignore[return-value]
+    """A copy that the user's later writes cannot reach.
+
+    Copy-on-write is not enough: a frame built with `copy=False` changes with the user's array.
+    """
+    return data.copy()  # type: ignore[return-value]
 
 
 def priced(bars: pd.DataFrame) -> pd.DataFrame:
