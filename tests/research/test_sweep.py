@@ -18,6 +18,7 @@ from threadpoolctl import threadpool_info
 import dynaq as dq
 from dynaq.cli import main
 from dynaq.cli.sweep import parse_settings
+from dynaq.market.bars import is_panel
 from dynaq.research import parallel
 from dynaq.research.parallel import Job, runner
 from dynaq.research.sweep import judge_among
@@ -350,3 +351,22 @@ def test_an_executor_that_breaks_is_an_error_that_holds_the_finished_rows():
     ):
         dq.sweep(MARKETS["walk"], settings, executor=executor)
     assert caught.value.table["features"][0] == "slow"
+
+
+def test_a_panel_is_one_market_and_its_symbols_are_otherwise_rows(files, monkeypatch):
+    def walk_forward(strategy, market, **windows):
+        given.append(list(market) if is_panel(market) else "bars")
+        return dq.walk_forward(strategy, MARKETS["walk"], **windows)
+
+    monkeypatch.setattr(sys.modules["dynaq.research.sweep"], "walk_forward", walk_forward)
+    closes = pd.DataFrame({name: bars["close"] for name, bars in MARKETS.items()})
+    for prices in (files, MARKETS, closes):
+        given = []
+        assert dq.sweep(prices, panel=True, workers=1)["symbol"].tolist() == ["panel"]
+        assert given == [list(MARKETS)]
+    given = []
+    table = dq.sweep({"A": MARKETS, "B": files[0], "C": closes}, workers=1)
+    assert table["symbol"].tolist() == ["A", "B", "C"]
+    assert given == [list(MARKETS), "bars", list(MARKETS)]
+    with pytest.raises(ValueError, match="hold panels"):
+        dq.sweep({"A": MARKETS}, panel=True)

@@ -18,7 +18,7 @@ SELL_TO_BUY = "RdBu"
 
 
 def styled(draw: Callable[_Arguments, _Drawn]) -> Callable[_Arguments, _Drawn]:
-    """Draw under matplotlib's defaults. Every function that calls `new_figure` needs this."""
+    """Draw under matplotlib's defaults. Every function that makes a figure needs this."""
 
     @wraps(draw)
     def with_defaults(*arguments: _Arguments.args, **named: _Arguments.kwargs) -> _Drawn:
