@@ -32,11 +32,17 @@ def test_six_digit_days(form, start, step):
 
 @pytest.mark.parametrize(
     ("form", "start", "count"),
-    [("%y%m%d", "2018", 36), ("%Y%m", "1926", 36), ("%Y%m", "2010", 12), ("%Y%m", "1871", 24)],
+    [("%y%m%d", "2018", 36), ("%Y%m", "1926", 36), ("%Y%m", "2010", 13), ("%Y%m", "1871", 24)],
 )
 def test_six_digit_months(form, start, count):
     months = pd.date_range(start, periods=count, freq="MS")
     assert list(read(dated(months.strftime(form))).index) == list(months)
+
+
+@pytest.mark.parametrize("cells", [[180101], range(180108, 180113), range(201001, 201007)])
+def test_a_few_days_are_never_taken_for_months_nor_months_for_days(cells):
+    with pytest.raises(ValueError, match="two-digit years"):
+        read(dated(cells))
 
 
 def test_six_digits_that_have_two_readings_are_asked_about():

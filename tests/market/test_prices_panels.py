@@ -37,6 +37,12 @@ def test_symbols_that_look_like_numbers(symbols):
     }
 
 
+def test_a_symbol_column_under_any_name_is_found_by_its_repeated_times():
+    rows = [f"2024-01-{day},{name},{day}\n" for day in (30, 31) for name in ("3M", "CAD10")]
+    panel = read_panel(io.StringIO("date,market,settle\n" + "".join(rows)))
+    assert closes(panel) == {"3M": [30, 31], "CAD10": [30, 31]}
+
+
 def test_a_column_called_stock_may_hold_prices():
     text = "date,stock,bond\n2024-01-30,1.5,7\n2024-01-31,2,8\n"
     assert closes(read_panel(io.StringIO(text))) == {"stock": [1.5, 2], "bond": [7, 8]}

@@ -1,7 +1,7 @@
 """Which column of a table is which."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import permutations
 from typing import TypeAlias
 
@@ -77,6 +77,13 @@ def number_columns(table: RawTable, taken: Iterable[int]) -> list[int]:
     if table.names is None:
         return found
     return [at for at in found if not _is_row_number(table, at)]
+
+
+def label_columns(table: RawTable, taken: Collection[int]) -> list[int]:
+    """The columns of words or codes whose names claim no role."""
+    texts = [at for at, column in enumerate(table.columns) if column.dtype.kind == "O"]
+    free = [at for at in texts if at not in taken and role_of(table.name(at)) is None]
+    return [at for at in free if _holds_labels(table.columns[at])]
 
 
 def series_roles(

@@ -39,6 +39,8 @@ class TimedTable:
         self.timeless = np.asarray(self.times.isna())
         if self.timeless.all():
             raise self.bad_time(0)
+        if "symbol" not in self.keys and (found := self._unnamed_symbol_column()) is not None:
+            self.keys["symbol"] = found
         self.numbers = roles.number_columns(table, [*self.keys.values(), *self.given.values()])
         """The columns of numbers that have no role yet."""
         self.rows = self._rows_by_symbol()
@@ -90,10 +92,9 @@ class TimedTable:
             )
 
     def _rows_by_symbol(self) -> dict[str, Ints]:
-        column = self.keys["symbol"] if "symbol" in self.keys else self._unnamed_symbol_column()
-        if column is None:
+        if "symbol" not in self.keys:
             return {}
-        labels = self.table.columns[column]
+        labels = self.table.columns[self.keys["symbol"]]
         # Spreadsheets may name a symbol only on its first row.
         codes, distinct = pd.factorize(labels.ffill().bfill() if labels.hasnans else labels)
         merged, symbols = pd.factorize(pd.Index([cell_text(label) for label in distinct]))
@@ -106,9 +107,7 @@ class TimedTable:
 
     def _unnamed_symbol_column(self) -> int | None:
         """Where most times repeat, the column of words that tells their rows apart."""
-        taken = {*self.keys.values(), *self.given.values(), *self.numbers}
-        words = [at for at, column in enumerate(self.table.columns) if column.dtype.kind == "O"]
-        words = [at for at in words if at not in taken]
+        words = roles.label_columns(self.table, [*self.keys.values(), *self.given.values()])
         if not words or self.times.duplicated(keep=False).mean() < 0.5:
             return None
         for at in words:

@@ -126,12 +126,13 @@ def _from_six_digits(values: NDArray[np.float64], dayfirst: bool | None) -> pd.D
     months = pd.DatetimeIndex(months.where((months.year >= 1800) & (months.year < 2100)))
     steps = np.diff((12 * months.year + months.month).sort_values())
     regular = not months.hasnans and all(steps == steps[:1]) and all(steps <= 3)
+    regular &= dayfirst is None
     forms = {None: ["%y%m%d", "%d%m%y", "%m%d%y"], True: ["%d%m%y"], False: ["%y%m%d", "%m%d%y"]}
     days = [pd.to_datetime(texts, format=form, errors="coerce") for form in forms[dayfirst]]
-    readings = [months] if regular and dayfirst is None else [months, *map(_in_the_past, days)]
+    readings = [months] if regular and len(months) > 12 else [months, *map(_in_the_past, days)]
     most = max(len(times.dropna()) for times in readings)
     readings = [times for times in readings if len(times.dropna()) == most]
-    if readings[1:] and most >= _FEWEST_TELLING_DATES:
+    if readings[1:] and most >= _FEWEST_TELLING_DATES and not regular:
         readings = [times for times in readings if _in_order(times.dropna())] or readings
         shortest = min(times.max() - times.min() for times in readings)
         readings = [times for times in readings if times.max() - times.min() < 3 * shortest]
