@@ -17,9 +17,11 @@ if TYPE_CHECKING:
 _ROWS_SHOWN = 20
 
 
+@options.with_trading_options
 @prices.with_reading_options
 def sweep(
     files: prices.Files,
+    shared: dict[str, Any],
     settings: Annotated[
         list[str] | None,
         typer.Option(
@@ -39,12 +41,6 @@ def sweep(
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.")
     ] = None,
-    cost_bps: options.CostBps = 5.0,
-    fill: options.FillAt = options.Fill.next,
-    sizing: options.SizedIn = options.Sizing.fraction,
-    cash: options.Cash = 100_000,
-    positions: options.Positions = "-1,0,1",
-    features: options.Features = None,
     train: options.Train = None,
     test: options.Test = None,
     rolling: options.Rolling = False,
@@ -66,15 +62,10 @@ def sweep(
             resume=resume,
             workers=workers,
             executor=scheduler,
-            features=features or None,
-            positions=options.parse_numbers("--positions", positions),
-            cost_bps=cost_bps,
-            fill=fill.value,
-            sizing=sizing.value,
-            cash=cash,
             train=train,
             test=test,
             rolling=rolling,
+            **shared,
         )
     except OSError as error:
         if hasattr(error, "table"):

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from dynaq._checks import Bools, Floats
+from dynaq._checks import listed as listed
 from dynaq.market.column_names import (
     ADJUSTED_CLOSE_KEYS,
     CLOSE_ROLES,
@@ -170,6 +171,12 @@ def private(data: _Pandas) -> _Pandas:
     return data.copy()  # type: ignore[return-value]
 
 
+def column_named(bars: pd.DataFrame, name: str) -> "pd.Series[Any] | None":
+    """The column of this name, or the only one that differs in letter case or punctuation."""
+    alike = [name] if name in bars else [c for c in bars if name_key(c) == name_key(name)]
+    return bars[alike[0]] if len(alike) == 1 else None
+
+
 def priced(bars: pd.DataFrame) -> pd.DataFrame:
     """The bars that have a close, uncopied if all do."""
     return bars.dropna(subset="close") if bars["close"].hasnans else bars
@@ -192,13 +199,6 @@ def stale_opens(opens: Floats, closes: Floats) -> Bools:
 def stamp(time: pd.Timestamp) -> str:
     """A time as messages show it: the date alone at midnight."""
     return str(time.tz_localize(None)).removesuffix(" 00:00:00")
-
-
-def listed(names: Iterable[Any], most: int = 12) -> str:
-    """Names for a one-line message."""
-    shown = [repr(str(name)[:40]) for name in names]
-    more = f" and {len(shown) - most:,} more" if len(shown) > most else ""
-    return (", ".join(shown[:most]) or "none") + more
 
 
 def _names_bars(labels: Iterable[Hashable]) -> bool:

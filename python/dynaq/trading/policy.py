@@ -1,10 +1,12 @@
 """A strategy's table: what its learners share."""
 
 from collections.abc import Iterable, Sequence
+from typing import cast
 
 import numpy as np
 
-from dynaq._checks import Floats, Indices, Ints
+from dynaq import _core as core
+from dynaq._checks import Bools, Floats, Indices, Ints, within_limit
 from dynaq.control.policy import Policy, best_levels
 from dynaq.market.bins import Grid, quantile_edges
 
@@ -16,17 +18,38 @@ def quantile_grid(
 ) -> Grid:
     """Cut each named column into its number of bins, unless the Q table would be too large."""
     grid = Grid(dict(zip(names, map(quantile_edges, columns, n_bins), strict=True)))
-    if grid.n_states * n_levels**2 > MAX_Q_VALUES:
-        raise ValueError(
-            f"{grid.n_states:,} market states and {n_levels} positions make a table "
-            f"past the limit of {MAX_Q_VALUES:,} values; use fewer features, bins or positions"
-        )
+    cure = "use fewer features, bins or positions"
+    within_limit(grid.n_states * n_levels**2, MAX_Q_VALUES, "Q values", cure)
     return grid
 
 
 def greedy_policy(grid: Grid, levels: Floats, q: Floats, visits: Ints) -> Policy:
     """Takes the position with the best `q`. A tie, or a state with no visits, keeps the old one."""
     return Policy(grid, levels, best_levels(q, known=visits != 0), q=q, visits=visits)
+
+
+def positions_taken(policy: Policy, states: Indices, held: Floats, closed: Bools) -> Floats:
+    """Follow the table for each symbol of (bars, symbols) `states`, going flat where `closed`."""
+    actions = policy.by_period
+    if closed.any():  # one more state, in which every position leads to none
+        states = np.where(closed, np.int32(policy.grid.n_states), states)
+        actions = np.pad(actions, ((0, 0), (0, 1), (0, 0)), constant_values=policy.index(0.0))
+    starts = np.abs(policy.levels - held[:, None]).argmin(axis=1).tolist()
+    paths = zip(np.ascontiguousarray(states.T), starts, strict=True)
+    taken = np.array([core.control.follow(actions, path, at, len(path)) for path, at in paths])
+    return policy.levels.take(np.ascontiguousarray(taken.T))
+
+
+def say_of_each(policy: Policy) -> dict[str, float]:
+    """For each feature with bins, how much the position varies along it when all else is fixed."""
+    grid, visits = policy.grid, np.reshape(cast(Ints, policy.visits), policy.grid.shape)
+    wanted = policy.levels[policy.actions].mean(axis=1).reshape(grid.shape)
+    variations = {}
+    for axis, name in enumerate(grid.edges):
+        if name in grid.used:
+            sums, counts = ((visits * a).sum(axis, keepdims=True) for a in (wanted, 1))
+            variations[name] = float((visits * (wanted - sums / np.maximum(counts, 1)) ** 2).sum())
+    return variations
 
 
 def changes(policy: Policy, states: Indices) -> tuple[Indices, Indices]:
