@@ -370,3 +370,12 @@ def test_a_panel_is_one_market_and_its_symbols_are_otherwise_rows(files, monkeyp
     assert given == [list(MARKETS), "bars", list(MARKETS)]
     with pytest.raises(ValueError, match="hold panels"):
         dq.sweep({"A": MARKETS}, panel=True)
+
+
+def test_a_panels_row_is_its_walk_forward_test_here_and_on_dask(scheduler, files, capsys):
+    alone = dq.walk_forward(dq.Strategy(), dq.read_panel(files[:2]))
+    for where in (["--workers", "1"], ["--scheduler", scheduler]):
+        assert main(["sweep", *files[:2], "--panel", "--json", *where]) == 0
+        (row,) = json.loads(capsys.readouterr().out)["rows"]
+        assert (row["symbol"], row["verdict"]) == ("panel", alone.verdict)
+        assert (row["sharpe"], row["p_value"]) == (alone.stats["sharpe"], alone.p_value)
