@@ -1,22 +1,21 @@
 """The options and the loading step of every command that takes price files."""
 
-import inspect
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from dynaq._files import input_files
 from dynaq.cli import output
+from dynaq.cli.groups import with_group
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from dynaq.market.prices.panels import ReadOptions
 
-_Command = TypeVar("_Command", bound=Callable[..., None])
 _PANEL = "Price file"
 
 Files = Annotated[
@@ -59,19 +58,19 @@ Every = Annotated[
         rich_help_panel=_PANEL,
     ),
 ]
-_READING = {"columns": Columns, "dayfirst": DayFirst, "encoding": Encoding, "every": Every}
 
 
-def with_reading_options(command: _Command) -> _Command:
-    """Give a command that ends in `**reading` the options that `load_market` takes that way."""
-    signature = inspect.signature(command, eval_str=True)
-    *own, _ = signature.parameters.values()
-    added = [
-        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=option)
-        for name, option in _READING.items()
-    ]
-    vars(command)["__signature__"] = signature.replace(parameters=[*own, *added])
-    return command
+def _reading(
+    columns: Columns = None,
+    dayfirst: DayFirst = None,
+    encoding: Encoding = None,
+    every: Every = None,
+) -> dict[str, Any]:
+    return {"columns": columns, "dayfirst": dayfirst, "encoding": encoding, "every": every}
+
+
+# For a command that ends in `**reading`, and passes that on to one of the loaders below.
+with_reading_options = with_group("reading", _reading)
 
 
 def load_market(
