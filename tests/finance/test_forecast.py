@@ -137,3 +137,17 @@ def test_few_bars_and_constant_prices_make_no_trade(preset):
 def test_mistakes_are_refused(regressor, knobs, complaint):
     with pytest.raises((ValueError, TypeError), match=complaint):
         dq.ForecastStrategy(regressor, **knobs).fit(dq.simulate.random_walk(200))
+
+
+def test_the_seed_reaches_a_splitter_and_the_models_in_a_grid():
+    from sklearn.model_selection import GridSearchCV, KFold
+
+    grid = {"extratreesregressor": [ExtraTreesRegressor(2, max_depth=depth) for depth in (2, 3)]}
+    own = GridSearchCV(make_pipeline(ExtraTreesRegressor()), grid, cv=KFold(2, shuffle=True))
+    bars = dq.simulate.random_walk(200)
+    first, again, other = (
+        dq.ForecastStrategy(own, seed=seed).fit(bars).model.regressor.cv_results_["mean_test_score"]
+        for seed in (1, 1, 2)
+    )
+    assert list(first) == list(again) != list(other)
+    assert own.cv.random_state is None

@@ -18,8 +18,12 @@ from threadpoolctl import threadpool_info
 import dynaq as dq
 from dynaq.cli import main
 from dynaq.cli.sweep import parse_settings
+from dynaq.market.bars import is_panel
 from dynaq.research import parallel
 from dynaq.research.parallel import Job, runner
+from dynaq.research.sweep import judge_among
+
+pytestmark = pytest.mark.one_backend("a sweep only arranges walk-forward tests, which run on both")
 
 MARKETS = {
     "reverting": dq.simulate.mean_reverting(900, half_life=2),
@@ -313,3 +317,65 @@ def test_settings_are_read_and_never_run():
 def test_mistakes_are_refused(arguments, complaint):
     with pytest.raises(ValueError, match=complaint):
         dq.sweep(MARKETS, **arguments)
+
+
+@pytest.mark.parametrize(
+    ("own", "p_value", "among_ten"),
+    [
+        ("edge", 0.004, "edge"),
+        ("edge", 0.006, "no edge"),
+        ("no edge", 0.0, "no edge"),
+        ("suspect", 0.0, "suspect"),
+        ("suspect", 0.9, "suspect"),
+        ("too little data", 0.0, "too little data"),
+    ],
+)
+def test_many_trials_only_ever_take_an_edge_away(own, p_value, among_ten):
+    assert judge_among(10, {"verdict": own, "p_value": p_value})["verdict"] == among_ten
+
+
+def test_an_executor_that_breaks_is_an_error_that_holds_the_finished_rows():
+    def stop(bars):
+        executor.shutdown(wait=False, cancel_futures=True)
+        return bars["close"].diff()
+
+    def slow(bars):
+        time.sleep(0.05)
+        return bars["close"].diff()
+
+    settings = {"features": [slow, stop, "rsi(5)"]}
+    with (
+        ThreadPoolExecutor(1) as executor,
+        pytest.warns(UserWarning, match="interrupted"),
+        pytest.raises(ConnectionError, match="stopped running jobs") as caught,
+    ):
+        dq.sweep(MARKETS["walk"], settings, executor=executor)
+    assert caught.value.table["features"][0] == "slow"
+
+
+def test_a_panel_is_one_market_and_its_symbols_are_otherwise_rows(files, monkeypatch):
+    def walk_forward(strategy, market, **windows):
+        given.append(list(market) if is_panel(market) else "bars")
+        return dq.walk_forward(strategy, MARKETS["walk"], **windows)
+
+    monkeypatch.setattr(sys.modules["dynaq.research.sweep"], "walk_forward", walk_forward)
+    closes = pd.DataFrame({name: bars["close"] for name, bars in MARKETS.items()})
+    for prices in (files, MARKETS, closes):
+        given = []
+        assert dq.sweep(prices, panel=True, workers=1)["symbol"].tolist() == ["panel"]
+        assert given == [list(MARKETS)]
+    given = []
+    table = dq.sweep({"A": MARKETS, "B": files[0], "C": closes}, workers=1)
+    assert table["symbol"].tolist() == ["A", "B", "C"]
+    assert given == [list(MARKETS), "bars", list(MARKETS)]
+    with pytest.raises(ValueError, match="hold panels"):
+        dq.sweep({"A": MARKETS}, panel=True)
+
+
+def test_a_panels_row_is_its_walk_forward_test_here_and_on_dask(scheduler, files, capsys):
+    alone = dq.walk_forward(dq.Strategy(), dq.read_panel(files[:2]))
+    for where in (["--workers", "1"], ["--scheduler", scheduler]):
+        assert main(["sweep", *files[:2], "--panel", "--json", *where]) == 0
+        (row,) = json.loads(capsys.readouterr().out)["rows"]
+        assert (row["symbol"], row["verdict"]) == ("panel", alone.verdict)
+        assert (row["sharpe"], row["p_value"]) == (alone.stats["sharpe"], alone.p_value)
