@@ -30,6 +30,17 @@ class Accounts:
         """When equity outgrew floating point, if it did. Returns and statistics stop there."""
         self._measured = ledger.equity[: panel.times.slice_locs(end=self.outgrown_at)[1]]
 
+    def detach_orders(self) -> None:
+        """Let go of an array that the user may write to. Most of its rows repeat the one before,
+        so keeping only the changes is much quicker than a copy."""
+        orders = vars(self).pop("orders")
+        self._changed = np.flatnonzero(np.append(True, (orders[1:] != orders[:-1]).any(axis=1)))
+        self._changed_to: Floats = orders[self._changed]
+
+    @cached_property
+    def orders(self) -> Floats:
+        return self._changed_to.repeat(np.diff(self._changed, append=len(self.equity)), axis=0)
+
     @cached_property
     def targets(self) -> Any:
         """What was wanted after each bar: a Series, or a DataFrame with a column a symbol."""

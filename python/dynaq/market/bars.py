@@ -1,7 +1,7 @@
 """The one form of bars that the package works on, and the rule that tells them from a panel."""
 
 from collections.abc import Hashable, Iterable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,9 +19,9 @@ from dynaq.market.column_names import (
 from dynaq.market.column_names import name_key as name_key
 
 FIELDS = ("open", "high", "low", "close", "volume")
-_Pandas = TypeVar("_Pandas", bound="pd.DataFrame | pd.Series[Any]")
 _ADJUSTMENT_ROUNDING = 1e-6  # of a price
 _BELOW_A_TICK = 9e-4  # for a price so high that a real tick is a smaller share of it than that
+_CACHED_BARS = 1 << 14
 _NUMBER_KINDS = ("floating", "integer", "mixed-integer-float", "decimal", "empty")
 
 
@@ -163,14 +163,6 @@ def as_times(index: "pd.Index[Any]") -> pd.DatetimeIndex:
     )
 
 
-def private(data: _Pandas) -> _Pandas:
-    """A copy that the user's later writes cannot reach.
-
-    Copy-on-write is not enough: a frame built with `copy=False` changes with the user's array.
-    """
-    return data.copy()  # type: ignore[return-value]
-
-
 def column_named(bars: pd.DataFrame, name: str) -> "pd.Series[Any] | None":
     """The column of this name, or the only one that differs in letter case or punctuation."""
     alike = [name] if name in bars else [c for c in bars if name_key(c) == name_key(name)]
@@ -189,11 +181,12 @@ def stale_opens(opens: Floats, closes: Floats) -> Bools:
     so it counts only if the bar before had one too.
     """
     before = _last_known(closes)[:-1]
-    gaps = opens[1:] - before
-    near = np.abs(gaps, out=gaps) < _BELOW_A_TICK
-    rows = np.flatnonzero(near)
-    near[rows] = gaps[rows] <= _ADJUSTMENT_ROUNDING * np.abs(before[rows])
-    stale = np.append(False, gaps == 0)[: len(opens)]
+    stale, near = np.zeros(len(opens), bool), np.empty(len(before), bool)
+    for start in range(0, len(before), _CACHED_BARS):
+        bars = slice(start, start + _CACHED_BARS)
+        gaps = np.abs(opens[1:][bars] - before[bars])
+        stale[1:][bars] = gaps == 0
+        near[bars] = (gaps < _BELOW_A_TICK) & (gaps <= _ADJUSTMENT_ROUNDING * np.abs(before[bars]))
     stale[2:] |= near[1:] & near[:-1]
     return stale
 

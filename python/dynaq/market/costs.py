@@ -73,6 +73,11 @@ class Costs:
         """The name of the column of spreads, if there is one."""
         return self.spread if isinstance(self.spread, str) else None
 
+    @property
+    def lends(self) -> bool:
+        """Whether anything is charged by the year."""
+        return bool(np.any(self.borrow) or self.financing)
+
     def for_symbols(self, symbols: Iterable[Hashable] | None) -> Self:
         """These costs, with each rate that differs by symbol as an array over `symbols`."""
         laid_out = copy.copy(self)

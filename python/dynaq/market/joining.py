@@ -30,8 +30,8 @@ def on_one_clock(panel: Mapping[Hashable, Any]) -> dict[Hashable, pd.DataFrame]:
     first = next(iter(clocks.values()))
     if all(times.equals(first) for times in clocks.values()):
         return checked
-    _refuse_mixed({symbol: times.values for symbol, times in clocks.items()})
-    if all(len(t) < 2 or _spacing(t.values) >= _SHORTEST_DAY for t in clocks.values()):
+    _refuse_mixed({symbol: _instants(times) for symbol, times in clocks.items()})
+    if all(len(t) < 2 or _spacing(_instants(t)) >= _SHORTEST_DAY for t in clocks.values()):
         return {symbol: _by_date(symbol, bars) for symbol, bars in checked.items()}
     naive = [symbol for symbol, times in clocks.items() if times.tz is None]
     if 0 < len(naive) < len(clocks):
@@ -72,9 +72,10 @@ class Joiner:
             for bars in panel.values()
         ]
 
-    def __call__(self, columns: list[Floats]) -> Floats:
+    def __call__(self, columns: list[Floats], copy: bool) -> Floats:
+        """Without `copy`, one symbol's column is passed on as it is."""
         if self._shape == (1, len(columns[0])):
-            return columns[0][:, None]
+            return columns[0][:, None].copy() if copy else columns[0][:, None]
         joined = np.full(self._shape, np.nan)
         for row, places, column in zip(joined, self._rows, columns, strict=True):
             row[places] = column
@@ -92,8 +93,13 @@ def check_overlap(times: pd.DatetimeIndex, closes: Floats, symbols: "pd.Index[An
             f"{listed(symbols[alone])} have no date or time in common with any other symbol; "
             "check their spans and time stamps, or test them alone"
         )
+    instants = _instants(times)
     by_symbol = zip(symbols, np.ascontiguousarray(priced.T), strict=True)
-    _refuse_mixed({symbol: times.values[rows] for symbol, rows in by_symbol})
+    _refuse_mixed({symbol: instants[rows] for symbol, rows in by_symbol})
+
+
+def _instants(times: pd.DatetimeIndex) -> Any:
+    return (times if times.tz is None else times.tz_convert(None)).to_numpy()
 
 
 def _spacing(times: Any) -> pd.Timedelta:

@@ -25,8 +25,7 @@ class Ledger:
         if not (panel.closes.size and panel.closes.shape == panel.fills.shape == targets.shape):
             raise ValueError("a backtest needs at least one bar, and a target for each price")
         costs = terms.costs.for_symbols(panel.symbols)
-        lends = np.any(costs.borrow) or costs.financing
-        periods = periods_per_year(panel.times) if lends else 1.0
+        periods = periods_per_year(panel.times) if costs.lends else 1.0
         rates = np.empty((n_symbols, 5))
         rates[:] = np.column_stack(
             np.broadcast_arrays(

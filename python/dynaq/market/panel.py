@@ -16,7 +16,6 @@ from dynaq.market.bars import (
     column_named,
     is_panel,
     listed,
-    private,
     split_symbols,
     stamp,
 )
@@ -29,14 +28,14 @@ from dynaq.market.terms import Terms
 
 @dataclass(frozen=True, eq=False)
 class Panel:
-    """Prices as the ledger takes them, with NaN where a symbol has none."""
+    """Prices as the ledger takes them, with NaN where a symbol has none. They are copies, which
+    no later write to the user's own frames or arrays can reach."""
 
     times: pd.DatetimeIndex
     closes: Floats
     fills: Floats
     symbols: "pd.Index[Any] | None" = None  # None for the bars of one asset
     spreads: Floats | None = None  # from the column that the costs name
-    viewed: Any = None  # while pandas objects live, pandas writes elsewhere than to their arrays
 
     @classmethod
     def of(cls, data: Any, terms: Terms) -> Self:
@@ -51,19 +50,19 @@ class Panel:
     def of_bars(cls, by_symbol: Mapping[Hashable, pd.DataFrame], terms: Terms) -> Self:
         """From checked bars on one clock. The key None stands for the bars of one asset."""
         symbols = None if None in by_symbol else pd.Index(list(by_symbol), tupleize_cols=False)
-        # One symbol's prices are viewed where they lie; joining several copies them.
-        frames = [private(bars) if len(by_symbol) == 1 else bars for bars in by_symbol.values()]
+        frames = by_symbol.values()
         times = all_times(by_symbol)
         join = Joiner(by_symbol, times)
         closes = [bars["close"].to_numpy() for bars in frames]
         fills = [fill_prices(bars, terms.fill) for bars in frames]
-        joined = join(closes)
+        joined = join(closes, copy=True)
         at_closes = all(map(np.may_share_memory, fills, closes))
         spreads = None
         if terms.costs.spread_column:
-            spreads = join([_spreads(*item, terms) for item in by_symbol.items()])
-        viewed = frames if len(frames) == 1 else None
-        panel = cls(times, joined, joined if at_closes else join(fills), symbols, spreads, viewed)
+            spreads = join([_spreads(*item, terms) for item in by_symbol.items()], copy=True)
+        panel = cls(
+            times, joined, joined if at_closes else join(fills, copy=False), symbols, spreads
+        )
         return panel._checked(terms)
 
     @classmethod
@@ -74,9 +73,9 @@ class Panel:
             raise ValueError(f"each symbol must have one column of closes, but {twice} has two")
         if name := terms.costs.spread_column:
             raise ValueError(f"a table of closes has no column {name!r}; pass a dict of bars")
-        closes, times = private(closes), as_times(closes.index)
+        times = as_times(closes.index)
         try:
-            prices = np.ascontiguousarray(closes.to_numpy(float))
+            prices = np.array(closes.to_numpy(float), order="C")
         except (TypeError, ValueError):
             words = listed(closes.select_dtypes(exclude="number").columns)
             raise ValueError(
@@ -86,7 +85,7 @@ class Panel:
             infinite = listed(closes.columns[np.isinf(prices).any(axis=0)])
             raise ValueError(f"a close of {infinite} is infinite: correct it, or make it NaN")
         fills = closing_fills(prices, terms.fill)
-        return cls(times, prices, fills, closes.columns, viewed=closes)._checked(terms)
+        return cls(times, prices, fills, closes.columns)._checked(terms)
 
     def _checked(self, terms: Terms) -> Self:
         for prices in [self.closes] if self.fills is self.closes else [self.closes, self.fills]:

@@ -1,14 +1,12 @@
 """`backtest`: what given targets would have earned."""
 
-import copy
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from dynaq._checks import Floats
-from dynaq.market.bars import as_bars, as_times, listed, private, stamp
+from dynaq.market.bars import as_bars, as_times, listed, stamp
 from dynaq.market.costs import DEFAULT_COSTS, Costs
 from dynaq.market.panel import Panel, bars_by_symbol
 from dynaq.market.sizing import Risk, Sizer
@@ -70,13 +68,13 @@ def backtest(
         panel = Panel.of_bars({None: as_bars(bars)}, terms)
     if len(panel.times) and (unpriced := panel.spans[1] == 0).any():
         raise ValueError(f"there is no close{panel.whose(unpriced)} to trade at")
-    is_pandas = isinstance(targets, pd.Series | pd.DataFrame)
-    targets = private(targets) if is_pandas else copy.copy(targets)
     orders = _checked_targets(targets, panel)
     if isinstance(sizing, Risk):
         periods = periods_per_year(panel.times)
         orders = Sizer(sizing, terms.lag, panel.n_symbols).run(orders, panel.gauges(terms), periods)
-    return Result(replace(panel, viewed=(panel.viewed, targets)), orders, terms)
+    result = Result(panel, orders, terms)
+    result.detach_orders()
+    return result
 
 
 def _panel_of(data: Any, symbols: "pd.Index[Any]", terms: Terms) -> Panel:

@@ -105,12 +105,10 @@ class Observations:
     def mean_charges(self, levels: Floats) -> Floats:
         """By (held, wanted): the cost of each change of position on a typical bar."""
         bars = slice(None, None, (self.panel.closes.size // _TYPICAL_BARS + 1) | 1)
-        charges = self.charges(levels, bars, self.periods_per_year)
-        known = ~np.isnan(charges[0, 0])
-        if not known.any():
-            return np.asarray(
-                np.nanmean(self.charges(levels, slice(None), self.periods_per_year), (2, 3))
-            )
+        periods = self.periods_per_year if self.terms.costs.lends else 1.0
+        charges = self.charges(levels, bars, periods)
+        if not (known := ~np.isnan(charges[0, 0])).any():
+            return np.asarray(np.nanmean(self.charges(levels, slice(None), periods), axis=(2, 3)))
         open_to_trade = known & ~self.closed[bars]
         return np.asarray(charges[:, :, open_to_trade if open_to_trade.any() else known].mean(-1))
 

@@ -113,7 +113,7 @@ def _values(
                 f"{listed(lacking)} had no value of {feature.name!r}, and so are never held",
                 stacklevel=2,
             )
-        joined[feature.name] = join(list(columns))
+        joined[feature.name] = join(list(columns), copy=isinstance(feature, Input))
     return joined, tuple(sorted(shadowed))
 
 
