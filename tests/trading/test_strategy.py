@@ -239,3 +239,11 @@ def test_bad_settings_are_refused(options, problem):
 def test_copies_keep_feature_functions_and_need_no_fit(clone):
     strategy = clone(dq.Strategy([own_feature])).fit(REVERTING)
     assert clone(strategy).targets(REVERTING).equals(strategy.targets(REVERTING))
+
+
+@pytest.mark.one_backend("a long series")
+def test_windows_that_share_a_screening_trade_as_separate_fits_would():
+    bars = simulate.mean_reverting(4500, half_life=20)
+    result = dq.walk_forward(dq.Strategy(), bars, train=4200, test=20)
+    assert result.strategy.q.tobytes() == dq.Strategy().fit(bars[:4480]).q.tobytes()
+    assert len(result.strategy.influence()) > 0

@@ -69,7 +69,8 @@ def run_folds(
             trained = perf_counter()
             decisions = fitted.decide(coming, held)
             seconds = trained - start, perf_counter() - trained
-            orders = coming.orders(decisions.positions, sizer, past.periods_per_year)
+            periods = past.periods_per_year if past.gauges else math.nan  # only risk needs them
+            orders = coming.orders(decisions.positions, sizer, periods)
             folds.append(Fold(window, fitted, decisions, orders, *seconds))
             held = decisions.positions[-1]
             report(len(folds))

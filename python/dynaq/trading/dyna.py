@@ -16,7 +16,7 @@ from dynaq.control.market import Market, count_transitions
 from dynaq.control.planner import action_values
 from dynaq.control.policy import Policy, best_levels
 from dynaq.control.task import Task, risk_charge
-from dynaq.market.bins import Grid, quantile_edges, totals
+from dynaq.market.bins import Grid, market_states, quantile_edges, totals
 from dynaq.market.scores import Forecast
 from dynaq.trading.observations import Observations
 from dynaq.trading.policy import changes, earnings, quantile_grid
@@ -29,6 +29,7 @@ GAMMA = 0.99
 POOLED_AXES = ("forecast", "cost")
 _MOST_STATES, _MOST_BINS, _FEWEST_BINS = 256, 32, 4
 _BARS_A_STATE = 20
+_LONG_SERIES, _ROUND_BITS = 4096, 6  # screening leaves out 3% of the bars at most
 _SHARPE_ROUNDS = 2
 _SHORT_HURDLE = 0.002  # deviations a bar: a short that promises nothing is closed, not left open
 _FORECAST_BINS = 20
@@ -52,26 +53,40 @@ def learn(seen: Observations, task: Task, settings: Learning) -> Policy:
     (columns, moves), task = seen.examples, _with_closing(task, seen.closing_rate)
     room = min(len(moves) / _BARS_A_STATE, _MOST_STATES) + 0.5  # so that exact roots round safely
     most_features = int(math.log(room, max(settings.bins or 0, _FEWEST_BINS)))
-    terms = screen(columns, moves, max(most_features, 1))
+    terms = _screened(seen, max(most_features, 1))
 
-    def planned(grid: Grid, terms: Sequence[Term]) -> Policy:
-        states = grid.states(columns)
+    def planned(grid: Grid, states: Indices, terms: Sequence[Term]) -> Policy:
         transitions = count_transitions(states[:-1], states[1:], grid.n_states)
         estimates = estimate_moves(states, moves, grid.shape, terms, settings.drift == "learn")
         met = np.bincount(states, minlength=grid.n_states) > 0
         return _plan(_Model(grid, Market(transitions, *estimates), states, met), task, settings.aim)
 
     if terms:
-        used = {feature for term in terms for feature in term.features}
+        used = sorted({feature for term in terms for feature in term.features})
         n_bins = settings.bins or max(2, min(int(room ** (1 / len(used))), _MOST_BINS))
         bins = [n_bins if i in used else 1 for i in range(len(columns))]
-        policy = planned(
-            quantile_grid(seen.names, columns, bins, len(task.inventory.levels)), terms
+        grid = quantile_grid(seen.names, columns, bins, len(task.inventory.levels))
+        states = market_states(
+            [columns[i] for i in used], [[*grid.edges.values()][i] for i in used]
         )
+        policy = planned(grid, states, terms)
         # A pattern that loses even on its training bars is not worth trading.
-        if earnings(policy, policy.grid.states(columns), moves, task.charges).sum() >= 0:
+        if earnings(policy, states, moves, task.charges).sum() >= 0:
             return policy
-    return planned(Grid(dict.fromkeys(seen.names, np.empty(0))), [])
+    return planned(Grid(dict.fromkeys(seen.names, np.empty(0))), np.zeros(len(moves), np.int32), [])
+
+
+def _screened(seen: Observations, most_features: int) -> list[Term]:
+    """Screening is most of a fit's work, and a few bars more do not change what it finds. So a
+    long series is cut to a round length, and windows that follow closely share one answer."""
+    columns, moves = seen.examples
+    n_bars = len(moves)
+    if n_bars > _LONG_SERIES:
+        n_bars -= n_bars % 2 ** (n_bars.bit_length() - _ROUND_BITS)
+    key = seen.offset, n_bars, most_features
+    if key not in seen.memo:
+        seen.memo[key] = screen([c[:n_bars] for c in columns], moves[:n_bars], most_features)
+    return list(seen.memo[key])
 
 
 def learn_pooled(
@@ -179,5 +194,7 @@ def _plan(
         earned = (counts * gains).sum()
         if earned <= 0 or not rounds_left:
             break
-        aversion = earned / (counts * (gains**2 + noise[:, None])).sum()
+        last, aversion = aversion, earned / (counts * (gains**2 + noise[:, None])).sum()
+        if aversion == last:
+            break
     return policy

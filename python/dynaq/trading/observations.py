@@ -1,7 +1,7 @@
 """What a strategy sees: prices and features, as bars x symbols."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -30,6 +30,8 @@ class Observations:
     gauges: Gauges | None = None  # for sizing; one symbol in shares of equity or units has none
     in_session: Bools | None = None  # by bar: whether a position may be wanted after it
     shadowed: tuple[str, ...] = ()  # feature functions that are named like a different column
+    offset: int = 0  # where a slice starts in the whole
+    memo: dict[Any, Any] = field(default_factory=dict)  # shared by all slices of the whole
 
     def __len__(self) -> int:
         return len(self.panel.times)
@@ -37,6 +39,7 @@ class Observations:
     def __getitem__(self, span: slice) -> Self:
         return replace(
             self,
+            offset=self.offset + span.indices(len(self))[0],
             panel=self.panel[span],
             columns=[column[span] for column in self.columns],
             gauges=None if self.gauges is None else self.gauges[span],

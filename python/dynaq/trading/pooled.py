@@ -36,11 +36,9 @@ class PooledObservations(Observations):
     """The columns are scores. Moves and costs are in deviations."""
 
     whole: "PooledObservations | None" = None  # what these bars are a slice of
-    offset: int = 0  # where in it they start
 
     def __getitem__(self, span: slice) -> Self:
-        whole, start = self if self.whole is None else self.whole, span.indices(len(self))[0]
-        return replace(super().__getitem__(span), whole=whole, offset=self.offset + start)
+        return replace(super().__getitem__(span), whole=self if self.whole is None else self.whole)
 
     @property
     def risk(self) -> Gauges:
