@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from dynaq.rl.schedules import Harmonic as Harmonic
     from dynaq.rl.solvers import evaluate as evaluate
     from dynaq.rl.solvers import solve as solve
+    from dynaq.serving.guards import GuardError as GuardError
     from dynaq.serving.trader import Trader as Trader
     from dynaq.tasks.execution import Execution as Execution
     from dynaq.tasks.mean_reversion import MeanReversion as MeanReversion
@@ -63,6 +64,7 @@ _HOMES = {
     "trading.pair": ["Pair"],
     "trading.strategy": ["Strategy"],
     "research.sweep": ["sweep"],
+    "serving.guards": ["GuardError"],
     "serving.trader": ["Trader"],
     "research.walkforward": ["WalkForward", "walk_forward"],
     "tasks.execution": ["Execution"],

@@ -1,100 +1,19 @@
-"""The twin of qcore/_runtime.pyx and of dynaq.h, which explains the layout of memory."""
+"""The twin of qcore/_runtime.pyx, and of the guards and the trader in dynaq.h."""
 
 import math
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dynaq._checks import Floats
+from dynaq._fallback._indicators import INPUT, Indicator
+from dynaq._fallback._watch import Watch as Watch
 
-INPUT, MOMENTUM, PRICE_OVER_SMA, PRICE_OVER_EMA, BOLLINGER, RSI, VOLATILITY, MACD = range(8)
-BAD_CLOSE, BAD_POSITION, BAD_INPUT = 1, 2, 3
-
-
-def _change(value: float, base: float, relative: int) -> float:
-    if not relative:
-        return value - base
-    return (value / base if base else value * math.inf) - 1.0
-
-
-def update_mean(memory: Any, at: int, value: Any, alpha: float) -> Any:
-    """pandas' adjusted exponential mean, kept at `at`, with its total weight in the next place."""
-    weight = memory[at + 1] = memory[at + 1] * (1.0 - alpha) + 1.0
-    memory[at] += (value - memory[at]) * (1.0 / weight)
-    return memory[at]
-
-
-class Indicator:
-    def __init__(self, row: list[int], memory: Floats) -> None:
-        self.kind, self.n, self.slow, self.signal, self.relative, self.warmup = row[:6]
-        self.memory: Any = memory.data
-
-    def update(self, bars: int, previous: float, close: float) -> float:
-        value = self._value(bars, previous, close)
-        return math.nan if bars < self.warmup else value
-
-    def rescale(self, factor: float) -> None:
-        if self.relative and self.kind == VOLATILITY:
-            return
-        averages = self.kind in (PRICE_OVER_EMA, RSI, MACD)
-        n_in_prices = 4 if self.relative and self.kind == MACD else len(self.memory)
-        for i in range(0, n_in_prices, 2 if averages else 1):
-            self.memory[i] *= factor
-        if n_in_prices > 0 and not averages and self.kind != MOMENTUM:
-            self.memory[2] *= factor
-
-    def _value(self, bars: int, previous: float, close: float) -> float:
-        kind, n, relative, memory = self.kind, self.n, self.relative, self.memory
-        if kind == PRICE_OVER_EMA:
-            return _change(close, update_mean(memory, 0, close, 2.0 / (n + 1.0)), relative)
-        if kind == MOMENTUM:
-            base, memory[bars % n] = memory[bars % n], close
-            return 0.0 if bars < n else _change(close, base, relative)
-        if kind == PRICE_OVER_SMA:
-            self._roll(bars, close)
-            return _change(close, memory[0] + memory[1] / n, relative)
-        if kind == BOLLINGER:
-            self._roll(bars, close)
-            deviation = self._deviation()
-            return (close - memory[0] - memory[1] / n) / (2.0 * deviation) if deviation else 0.0
-        if kind == MACD:
-            fast = update_mean(memory, 0, close, 2.0 / (n + 1.0))
-            line = _change(fast, update_mean(memory, 2, close, 2.0 / (self.slow + 1.0)), relative)
-            return (
-                line - update_mean(memory, 4, line, 2.0 / (self.signal + 1.0))
-                if self.signal
-                else line
-            )
-        if bars == 0:
-            return 0.0
-        if kind == RSI:
-            net = update_mean(memory, 0, close - previous, 1.0 / n)
-            gross = update_mean(memory, 2, abs(close - previous), 1.0 / n)
-            return 50.0 + 50.0 * net / gross if gross > 0.0 else 50.0
-        self._roll(bars - 1, _change(close, previous, relative))
-        return self._deviation()
-
-    def _roll(self, count: int, value: float) -> None:
-        window, slot = self.memory, count % self.n
-        leaving, entering = window[3 + slot] - window[0], value - window[0]
-        window[3 + slot] = value
-        if slot < self.n - 1:
-            window[1] += entering - leaving
-            window[2] += (entering - leaving) * (entering + leaving)
-            return
-        total = squares = 0.0
-        for kept in window[3:]:
-            total += kept - value
-            squares += (kept - value) * (kept - value)
-        window[0], window[1], window[2] = value, total, squares
-
-    def _deviation(self) -> float:
-        window, n = self.memory, self.n
-        variance = (window[2] - window[1] * window[1] / n) / (n - 1)
-        return math.sqrt(variance) if variance > 0.0 else 0.0
+OK, BAD_CLOSE, BAD_POSITION, BAD_INPUT, BAD_TIME, JUMP, FAR_POSITION, OTHER_SPACING = range(8)
+UNLIKE = 1.9
 
 
 def indicate(row: NDArray[np.int32], memory: Floats, closes: Floats, out: Floats) -> None:
@@ -107,42 +26,112 @@ def extend(states: NDArray[np.int32], edges: Floats, values: Floats) -> None:
     states[:] = np.where((states < 0) | np.isnan(values), -1, longer)
 
 
+def rescale(row: NDArray[np.int32], memory: Floats, factor: float) -> None:
+    Indicator(row.tolist(), memory).rescale(factor)
+
+
+def _is_jump(ratio: Any, change: Any, last: Any, close: Any) -> Any:
+    """For numbers or arrays."""
+    a, b = abs(last), abs(close)
+    return ((b > a * ratio) | (a > b * ratio)) & (ratio > 0.0) & (abs(close - last) > change)
+
+
+def _tick(clock: list[float], spacing: Sequence[float], seconds: float, confirmed: bool) -> int:
+    usual, shortest, most_odd = spacing
+    gap = seconds - clock[0]
+    is_odd = usual > 0.0 and (gap > usual * UNLIKE or gap * UNLIKE < usual)
+    n_odd = clock[1] + 1.0 if is_odd else 0.0
+    if not math.isfinite(seconds) or gap <= 0.0:
+        return BAD_TIME
+    if not confirmed and (gap < shortest or n_odd > most_odd):
+        return OTHER_SPACING
+    clock[:] = seconds, 0.0 if confirmed else n_odd
+    return OK
+
+
+def tick(clock: Floats, spacing: Floats, seconds: Floats, confirmed: bool) -> tuple[int, int]:
+    moved, limits = clock.tolist(), spacing.tolist()
+    statuses = ((_tick(moved, limits, time, confirmed), i) for i, time in enumerate(seconds.data))
+    refusal = next((found for found in statuses if found[0]), (OK, 0))
+    clock[:] = moved
+    return refusal
+
+
+def first_jump(limits: Floats, lasts: Floats, closes: Floats) -> tuple[int, int] | None:
+    for bar, row in enumerate(closes):
+        if (jumps := _is_jump(limits[:, 0], limits[:, 1], lasts, row)).any():
+            return bar, int(jumps.argmax())
+        np.copyto(lasts, row, where=~np.isnan(row))
+    return None
+
+
 class Trader:
     def __init__(
         self,
-        features: NDArray[np.int32],
-        edges: Floats,
-        positions: Floats,
-        actions: NDArray[np.uint8],
-        needs_positive: bool,
+        table: Any,
         memory: Floats,
         inputs: Floats,
-        refuse: Callable[[int, float], NoReturn],
+        clock: Floats,
+        watch: Watch,
+        refuse: Callable[[int, float, Any, Any], NoReturn],
     ) -> None:
-        memory[:] = 0.0
+        features, memory[:] = table.features, 0.0
         owned = np.split(memory[1 + len(features) :], np.cumsum(features[:-1, 6]))
         self._indicators = list(map(Indicator, features.tolist(), owned))
-        self._edges = [part.tolist() for part in np.split(edges, np.cumsum(features[:-1, 7]))]
-        self._positions: list[float] = positions.tolist()
-        self._actions = actions.tolist()
-        self._needs_positive = needs_positive
+        self._edges = [part.tolist() for part in np.split(table.edges, features[:-1, 7].cumsum())]
+        self._positions: list[float] = table.positions.tolist()
+        self._actions = table.actions.tolist()
+        self._needs_positive = table.needs_positive
+        self._jump, self._spacing = table.baseline[:2].tolist(), table.baseline[2:5].tolist()
         self._memory: Any = memory.data
-        self._inputs = inputs
-        self._refuse = refuse
+        self._inputs, self._clock, self._watch, self._refuse = inputs, clock, watch, refuse
         self._bars = 0
         self._held: int = self._nearest(0.0)
         self._before = self._held
 
-    def on_bar(self, close: float, position: float | None) -> float:
-        if not math.isfinite(close) or (self._needs_positive and close <= 0.0):
-            self._refuse(BAD_CLOSE, close)
-        if position is not None and not math.isfinite(position):
-            self._refuse(BAD_POSITION, close)
-        inputs = self._inputs.tolist()
-        if any(map(math.isinf, inputs)):
-            self._refuse(BAD_INPUT, close)
+    def on_bar(
+        self, close: float, position: float | None, seconds: float | None, confirmed: bool
+    ) -> float:
+        clock, inputs = self._clock.tolist(), self._inputs.tolist()
+        status = OK if seconds is None else _tick(clock, self._spacing, seconds, confirmed)
+        if status := status or self._status(close, inputs, position, confirmed):
+            self._refuse(status, close, position, seconds)
+        self._clock[:] = clock
+        self._decide(float(close), inputs, position)
+        target = self._positions[self._held]
+        self._watch.take([float(close)], [target], math.nan if seconds is None else seconds)
+        return target
 
-        close, memory, state = float(close), self._memory, 0
+    def run(
+        self, closes: Floats, inputs: Floats, closed: NDArray[np.uint8], seconds: Floats
+    ) -> None:
+        bars = zip(closes.data, inputs.tolist(), closed.data, seconds.data, strict=True)
+        for close, values, flat, time in bars:
+            self._decide(close, values, None)
+            if flat:
+                self._held = self._nearest(0.0)
+            self._watch.take([close], [self._positions[self._held]], time)
+
+    def _status(
+        self, close: float, inputs: list[float], position: float | None, confirmed: bool
+    ) -> int:
+        if not math.isfinite(close) or (self._needs_positive and close <= 0.0):
+            return BAD_CLOSE
+        if position is not None and not math.isfinite(position):
+            return BAD_POSITION
+        if any(map(math.isinf, inputs)):
+            return BAD_INPUT
+        if confirmed:
+            return OK
+        low, high = self._positions[0], self._positions[-1]
+        margin = max(high, -low)
+        if position is not None and not low - margin <= position <= high + margin:
+            return FAR_POSITION
+        ratio, change = self._jump
+        return JUMP if self._bars and _is_jump(ratio, change, self._memory[0], close) else OK
+
+    def _decide(self, close: float, inputs: list[float], position: float | None) -> None:
+        memory, state = self._memory, 0
         for i, (indicator, edges) in enumerate(zip(self._indicators, self._edges, strict=True)):
             if indicator.kind == INPUT:
                 value = inputs.pop(0)
@@ -155,7 +144,6 @@ class Trader:
         self._bars += 1
         self._before = self._held if position is None else self._nearest(float(position))
         self._held = self._before if state < 0 else self._actions[state][self._before]
-        return self._positions[self._held]
 
     def adjust(self, factor: float) -> None:
         self._memory[0] *= factor

@@ -1,223 +1,377 @@
-"""The live trader: a fitted policy, served a bar at a time by the code in dynaq.h."""
+"""The live trader: what hosts call, whether it serves one symbol, a pair or a panel."""
 
+import copy
+import datetime as dt
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from numbers import Real
-from typing import Any, NoReturn
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal, SupportsFloat, TypeAlias, overload
 
 import numpy as np
-import pandas as pd
 
-from dynaq import _core as core
-from dynaq._checks import positive_number, real_number, whole_number
-from dynaq.control.policy import Policy
-from dynaq.market.bars import as_bars, listed, priced
-from dynaq.market.feature_kinds import Indicator, Input
-from dynaq.market.features import describe, feature_values
+from dynaq._checks import Floats, positive_number, real_number
+from dynaq.serving import snapshots
+from dynaq.serving.blocks import Block, Time, as_time, block_of_arrays, is_arrays, seconds_of, shown
+from dynaq.serving.feed import Feed
+from dynaq.serving.guards import GuardError, duration
+from dynaq.serving.health import LAST, N_MISSED, PREVIOUS_TARGET, TARGET, Health
+from dynaq.serving.history import take_history
+from dynaq.serving.orders import Standing, in_lots
+from dynaq.serving.restrictions import Allowed, Restriction
+from dynaq.serving.symbol_feed import SymbolFeed
 
-_SNAPSHOT_VERSION = 1
-_BAD_CLOSE, _BAD_POSITION = 1, 2  # dynaq_status
-
-
-@dataclass(frozen=True)
-class Decision:
-    """Why a trader wants what it wants."""
-
-    target: float
-    position: float  # what it took to be held
-    features: dict[str, float]  # NaN where not known yet
-    bins: dict[str, tuple[int, int]]  # which bin of how many, from 1, for the features with a say
-    q: dict[float, float]  # the value of taking each position; empty until warm
-    visits: int  # training bars in this market state
-    warm: bool
-
-    @property
-    def unseen(self) -> bool:
-        """Whether training never met this market state, so that the position is kept."""
-        return self.warm and self.visits == 0
+BySymbol: TypeAlias = Mapping[Any, SupportsFloat]
+Direction: TypeAlias = Literal["long", "short", "reduce"]
 
 
 class Trader:
-    """Gives `strategy.targets(bars)`, bar for bar, in constant memory. Get one from
-    `strategy.trader()`, and use it from one thread at a time."""
+    """Gives `strategy.targets(bars)`, bar for bar, in constant memory.
 
-    def __init__(
-        self, policy: Policy, features: Sequence[Indicator | Input], fractional: bool
-    ) -> None:
-        self._policy, self._features, self._fractional = policy, features, fractional
-        self._own = [feature for feature in features if isinstance(feature, Input)]
-        # The last close, each feature's last value, then each feature's own memory.
-        self._memory = np.zeros(1 + sum(1 + feature.n_memory for feature in features))
-        self._inputs = np.zeros(len(self._own))
-        self._time: pd.Timestamp | None = None
-        edges = list(policy.grid.edges.values())
-        self._rows = np.array([f.row(len(cuts)) for f, cuts in zip(features, edges, strict=True)])
-        self._needs_positive = fractional or any(getattr(f, "relative", False) for f in features)
-        self._runtime = core.runtime.Trader(
-            self._rows,
-            np.concatenate(edges),
-            policy.levels,
-            policy.actions.astype(np.uint8),
-            self._needs_positive,
-            self._memory,
-            self._inputs,
-            _refuse,
-        )
+    Get one from `strategy.trader()`, and use it from one thread at a time. For one symbol it takes
+    and gives numbers; for a pair or a panel, dicts by symbol. A refused call changes nothing.
+    """
+
+    def __init__(self, feed: Feed) -> None:
+        self._feed = feed
+        # A bare close can go straight to the core.
+        is_plain = isinstance(feed, SymbolFeed) and not (feed.given or feed.needs_time)
+        self._on_close: Any = feed.runtime.on_bar if is_plain else None  # type: ignore[attr-defined]
 
     @property
     def n_bars(self) -> int:
-        return self._runtime.counters()[0]
+        """How many bars it has taken."""
+        return self._feed.n_bars
 
     @property
-    def target(self) -> float:
-        """The last target; 0 before any bar."""
-        return float(self._policy.levels[self._runtime.counters()[1]])
+    def time(self) -> dt.datetime | None:
+        """That of the last bar which had one."""
+        return self._feed.time
+
+    @property
+    def target(self) -> Any:
+        """What `on_bar` last returned; 0 before any bar."""
+        return self._feed.labelled(self._feed.monitor.prices[:, TARGET].tolist())
+
+    @property
+    def warm(self) -> bool:
+        """Whether its decisions are the backtest's: it has had every bar since training began, or
+        `bars_needed` of them."""
+        return self._feed.warm
+
+    @property
+    def bars_needed(self) -> int | None:
+        """How many bars make it warm, if they start later than training did. None for a panel, a
+        pair or sizing by risk, which need every bar, or `resume=True`."""
+        return int(needed) if (needed := self._feed.bars_needed) < math.inf else None
+
+    @overload
+    def on_bar(
+        self,
+        close: SupportsFloat,
+        position: SupportsFloat | None = None,
+        time: Any = None,
+        features: Mapping[Any, Any] | None = None,
+        allowed: Allowed | None = None,
+        confirm: bool = False,
+    ) -> float: ...
+
+    @overload
+    def on_bar(
+        self,
+        close: BySymbol,
+        position: None = None,
+        time: Any = None,
+        features: Mapping[Any, Any] | None = None,
+        allowed: Allowed | Mapping[Any, Allowed] | None = None,
+        confirm: bool = False,
+    ) -> dict[Any, float]: ...
 
     def on_bar(
         self,
-        close: float,
-        position: float | None = None,
+        close: Any,
+        position: Any = None,
         time: Any = None,
-        features: Mapping[str, float] | None = None,
-    ) -> float:
-        """Take a bar's close and return the position wanted. A refused bar changes nothing.
+        features: Any = None,
+        allowed: Any = None,
+        confirm: bool = False,
+    ) -> Any:
+        """Take a bar, and decide.
 
-        `position` is what is really held, pending orders included; left out, it is the last
-        target. With `time`, a repeated or late bar is refused. `features` gives this bar's value
-        of each of the user's own features, by name.
+        Parameters
+        ----------
+        close : float or dict
+            In a dict, leave out a symbol that has no bar, or give it NaN.
+        position : float, optional
+            For one symbol that is not sized by risk: what is really held, pending orders
+            included, in the units of `positions`. By default, the last target.
+        time : datetime, date, datetime64 or str, optional
+            With it, a repeated or late bar is refused, as are bars of another spacing. A session
+            and the calendar features need it, on the same wall clock as in training.
+        features : dict, optional
+            This bar's value of each of your own features, by name; for a panel, a dict by symbol
+            for each. A column of spreads that a pooled policy's costs name goes here too.
+        allowed : {"long", "short", "reduce"}, list of positions, or dict of these, optional
+            Take the nearest position that is allowed. It holds for this bar and its `orders`.
+        confirm : bool
+            Let the bar pass the guards, once you have checked that it is meant.
+
+        Returns
+        -------
+        float or dict
+            The target, as a share of equity or in units.
+
+        Examples
+        --------
+        >>> bars = dq.simulate.mean_reverting(1000)
+        >>> trader = dq.Strategy().fit(bars).trader(history=bars)
+        >>> dear = 1.1 * bars["close"].iloc[-1]
+        >>> trader.on_bar(dear), trader.on_bar(dear, allowed="long")
+        (-1.0, 0.0)
         """
-        if self._own:
-            self._take_inputs(features)
-        if time is None:
-            return self._runtime.on_bar(close, position)
-        time = self._later_time(time)
-        target = self._runtime.on_bar(close, position)
-        self._time = time
-        return target
+        on_close = self._on_close
+        if time is None and allowed is None and on_close is not None:
+            return on_close(close, position, None, confirm)
+        return self._feed.on_bar(close, position, time, features, allowed, confirm)
 
-    def warm_up(self, bars: "pd.DataFrame | pd.Series[Any]") -> float:
-        """Take all of `bars`, or none if one is refused, and return the last target."""
-        bars = priced(as_bars(bars))
-        if bars.empty:
-            return self.target
-        self._later_time(bars.index[0])
-        inputs = feature_values(self._own, bars)
-        before = self.snapshot()
+    def warm_up(
+        self,
+        bars: Any,
+        times: Any = None,
+        features: Mapping[str, Any] | None = None,
+        *,
+        resume: bool = False,
+        confirm: bool = False,
+    ) -> Any:
+        """Take all of `bars`, or none if one is refused.
+
+        Parameters
+        ----------
+        bars : DataFrame, Series, dict, Pair or array
+            As for `Strategy.fit`. Plain closes will do too: an array by bar, by (bar, symbol), or
+            a dict of arrays of one length.
+        times, features : array and dict of arrays, optional
+            For plain closes: their times, and your own features' values by name.
+        resume : bool
+            Skip the bars that it has had, and refuse a gap. A new trader goes on from the memory
+            saved with the policy, if the bars join on to training.
+        confirm : bool
+            Let the bars pass the guards.
+
+        Returns
+        -------
+        float or dict
+            The last target.
+        """
+        feed = self._feed
+        if is_arrays(bars):
+            block = block_of_arrays(bars, times, features, feed.given, feed.symbols)
+        elif times is None and features is None:
+            block = feed.read(bars)
+        else:
+            raise ValueError("times and features go with arrays; these bars have their own")
+        before = feed.memory()
         try:
-            for bar, close in enumerate(bars["close"].to_numpy().data):
-                if inputs:
-                    self._inputs[:] = [column[bar] for column in inputs]
-                self._runtime.on_bar(close, None)
+            take_history(feed, feed.completed(block), resume, confirm)
         except BaseException:
-            self.restore(before)
+            feed.resume(before)
             raise
-        self._time = bars.index[-1]
         return self.target
 
-    def c_layout(self) -> dict[str, Any]:
-        """What a C host needs besides the table: `dynaq_feature` rows, and sizes in doubles."""
-        sizes = {"n_memory": len(self._memory), "n_inputs": len(self._inputs)}
-        return {"rows": self._rows.tolist(), "needs_positive": int(self._needs_positive), **sizes}
+    def orders(
+        self,
+        equity: SupportsFloat,
+        held: SupportsFloat | BySymbol | None,
+        pending: SupportsFloat | BySymbol | None = None,
+        lot: SupportsFloat | BySymbol = 1,
+        *,
+        prices: SupportsFloat | BySymbol | None = None,
+        allowed: Direction | Mapping[Any, Direction] | None = None,
+        confirm: bool = False,
+    ) -> Any:
+        """The trades that the backtest's ledger would make now.
 
-    def adjust(self, factor: float) -> None:
-        """Multiply remembered prices by `factor`: 0.5 ahead of a 2-for-1 split's first bar."""
-        self._runtime.adjust(positive_number("factor", factor))
+        A holding is resized when its target changes or it drifts out of the strategy's `band`.
+        What an earlier order left unfilled is made up.
 
-    def explain(self) -> Decision:
-        """The last decision."""
-        n_bars, held, before = self._runtime.counters()
-        grid, levels = self._policy.grid, self._policy.levels
-        values = self._memory[1 : 1 + len(self._features)] + (0.0 if n_bars else math.nan)
-        features = dict(zip(grid.edges, values.tolist(), strict=True))
-        target, position = levels[[held, before]].tolist()
-        state = int(grid.states(list(values[:, None]))[0])
-        if state < 0 or self._policy.q is None or self._policy.visits is None:
-            return Decision(target, position, features, {}, {}, 0, warm=state >= 0)
-        bins = {
-            name: (int(np.searchsorted(edges, features[name])) + 1, len(edges) + 1)
-            for name, edges in grid.used.items()
-        }
-        worths = zip(levels.tolist(), self._policy.q[state, before].tolist(), strict=True)
-        q = {level: worth for level, worth in worths if worth > -math.inf}
-        return Decision(target, position, features, bins, q, int(self._policy.visits[state]), True)
+        Parameters
+        ----------
+        equity : float
+            Cash plus the value of what is held.
+        held, pending : float or dict
+            Units, negative if short or being sold. A symbol that is left out has none.
+        lot : float or dict
+            Orders are whole lots that stop short of the goal; 0 for no rounding.
+        prices : float or dict, optional
+            What to size at, such as the open at which the orders will fill. A symbol that is left
+            out waits. By default, the last closes.
+        allowed : {"long", "short", "reduce"} or dict of these, optional
+            What the orders may lead to. By default, what `on_bar` was told for this bar.
+        confirm : bool
+            Let `prices` pass the guard on jumps.
+
+        Returns
+        -------
+        float or dict
+            Units to buy, or if negative to sell. A dict has only the symbols to trade.
+
+        Examples
+        --------
+        >>> bars = dq.simulate.mean_reverting(1000)
+        >>> trader = dq.Strategy().fit(bars).trader(history=bars)
+        >>> trader.on_bar(80.0)
+        1.0
+        >>> trader.orders(equity=100_000, held=200, pending=50, lot=100)
+        1000
+        """
+        feed = self._feed
+        if not feed.n_bars:
+            raise ValueError("there are no orders before the first bar")
+        units = self._units("held", held) + self._units("pending", pending)
+        lots = np.array([real_number("lot", x, 0) for x in feed.by_symbol("lot", lot, 1)])
+        restriction = self._restriction(allowed)
+        standing = self._standing(units, prices)
+        if not confirm:
+            feed.check_jumps(Block(standing.prices[None]))
+        goals = feed.goals.units(feed.n_bars, standing, positive_number("equity", equity))
+        if restriction is not None:
+            goals = restriction.clipped(goals, units)
+        trades = in_lots(goals, units, lots).tolist()
+        if ((lots > 0) & (lots % 1 == 0)).all():
+            trades = list(map(int, trades))
+        orders = feed.labelled(trades)
+        return orders if feed.symbols is None else {s: n for s, n in orders.items() if n}
+
+    def _units(self, name: str, given: Any) -> Floats:
+        feed = self._feed
+        if len(feed.names) > 1 and not hasattr(given, "items") and given:
+            raise TypeError(f"{name} must be a dict of units by symbol, not {given!r}")
+        by_symbol = feed.by_symbol(name, 0 if given is None else given, 0)
+        return np.array([real_number(name, units) for units in by_symbol])
+
+    def _restriction(self, allowed: Any) -> Restriction | None:
+        feed = self._feed
+        if allowed is None:
+            bar, restriction = feed.restricted or (0, None)
+            return restriction if bar == feed.n_bars else None
+        return Restriction(feed.by_symbol("allowed", allowed, None), feed.served.policy.levels)
+
+    def _standing(self, units: Floats, given: Any) -> Standing:
+        feed, columns = self._feed, [TARGET, PREVIOUS_TARGET, LAST, N_MISSED]
+        targets, previous, closes, n_missed = feed.monitor.prices.T[columns]
+        if given is None:
+            # An order that fills at the close needs this bar's close, unless it only gets out.
+            waits = (n_missed > 0) & (targets != 0) & (feed.served.terms.lag == 0)
+            return Standing(targets, previous, closes, np.where(waits, np.nan, closes), units)
+        prices = np.array(feed.by_symbol("prices", given, np.nan), float)
+        if np.isinf(prices).any() or (feed.served.terms.fractional and (prices <= 0).any()):
+            raise ValueError("prices must be finite, and for shares of equity above zero")
+        return Standing(targets, previous, closes, prices, units)
+
+    def health(self, now: Time | None = None) -> Health:
+        """Look for stale or frozen prices, a market far from training, and gains far below the
+        walk-forward test's.
+
+        Parameters
+        ----------
+        now : datetime, date, datetime64 or str, optional
+            With it, a last bar that is older than any gap in training is stale.
+
+        Returns
+        -------
+        Health
+            With `ok`, and `reasons` in plain words.
+
+        Examples
+        --------
+        >>> bars = dq.simulate.mean_reverting(3000)
+        >>> trader = dq.walk_forward(dq.Strategy(), bars).refit().trader(history=bars)
+        >>> trader.health().ok
+        True
+        >>> for _ in range(10):
+        ...     target = trader.on_bar(bars["close"].iloc[-1])
+        >>> trader.health().reasons
+        ['The price is frozen: it has not moved for 10 bars.']
+        """
+        reasons = list(self._of_its_bars(None if now is None else as_time(now)))
+        return self._feed.monitor.health(reasons, self._feed.features())
+
+    def _of_its_bars(self, now: dt.datetime | None) -> Iterator[str]:
+        feed, baseline = self._feed, self._feed.served.baseline
+        if not self.warm:
+            yield f"The trader is not warm: {feed.why_not_warm()}."
+        if feed.time is None:
+            return
+        longest = baseline.spacing.longest + 2 * baseline.spacing.usual
+        age = 0.0 if now is None else seconds_of(now) - seconds_of(feed.time)
+        if age > longest > 0:
+            yield f"Prices are stale: the last bar, {shown(feed.time)}, is {duration(age)} old."
+        elif feed.stamp < baseline.last:
+            yield f"Prices are stale: the last bar, {shown(feed.time)}, is older than training's."
+
+    def explain(self) -> Any:
+        """The last decision.
+
+        Returns
+        -------
+        Decision
+            Its features, bins, Q values and visits. For a pair it is the spread's, and for a panel
+            there is a dict of them by symbol.
+        """
+        return self._feed.explain()
+
+    def adjust(self, factor: SupportsFloat | BySymbol) -> None:
+        """Multiply remembered prices, ahead of the first bar after a split.
+
+        Parameters
+        ----------
+        factor : float or dict
+            0.5 for a two-for-one split. A panel takes a dict of the symbols that split.
+        """
+        feed = self._feed
+        if feed.is_pair:
+            raise ValueError("a split changes a pair's hedge ratio: fit again on adjusted prices")
+        if len(feed.names) > 1 and not hasattr(factor, "items"):
+            raise TypeError("factor must be a dict of the symbols that split")
+        factors = [positive_number("factor", each) for each in feed.by_symbol("factor", factor, 1)]
+        for symbol, each in enumerate(factors):
+            if each != 1:
+                feed.adjust(symbol, each)
 
     def snapshot(self) -> dict[str, Any]:
-        """All that the trader remembers, as strict JSON values."""
-        n_bars, held, before = self._runtime.counters()
-        return {
-            "version": _SNAPSHOT_VERSION,
-            **self._layout(),
-            "bars": n_bars,
-            "held": held,
-            "before": before,
-            "time": None if self._time is None else self._time.isoformat(),
-            "memory": [x if math.isfinite(x) else None for x in self._memory.tolist()],
-        }
+        """All that the trader remembers.
 
-    def restore(self, snapshot: Mapping[str, Any]) -> None:
-        """Go on from a snapshot of any fit with the same features and positions."""
+        Returns
+        -------
+        dict
+            Strict JSON values, for `restore` or `Strategy.trader`.
+        """
+        feed = self._feed
+        return snapshots.as_snapshot(feed.memory(), feed.layout(), feed.served.baseline)
+
+    def restore(self, snapshot: Mapping[str, Any], *, confirm: bool = False) -> None:
+        """Go on from a snapshot.
+
+        Parameters
+        ----------
+        snapshot : dict
+            Of this fit, or of any other on the same market with the same features and positions.
+        confirm : bool
+            Take it even if it seems to be of another market.
+        """
+        feed = self._feed
         try:
-            if snapshot["version"] != _SNAPSHOT_VERSION:
-                raise ValueError(f"its version is {snapshot['version']!r}; upgrade dynaq")
-            if any(snapshot[key] != value for key, value in self._layout().items()):
-                raise ValueError("it is of a strategy with other features or positions")
-            last = len(self._policy.levels) - 1
-            held, before = (whole_number(key, snapshot[key], 0, last) for key in ("held", "before"))
-            n_bars = whole_number("bars", snapshot["bars"], 0, 2**62)
-            time = None if snapshot["time"] is None else pd.Timestamp(snapshot["time"])
-            memory = [
-                math.nan if x is None else real_number("memory", x) for x in snapshot["memory"]
-            ]
-            whole_number("its memory's length", len(memory), len(self._memory), len(self._memory))
-        except (KeyError, TypeError, ValueError) as error:
+            memory = snapshots.memory_in(snapshot, feed.layout(), feed.fresh().memory())
+            if not confirm:
+                snapshots.check_market(snapshot, feed.served.baseline)
+            feed.resume(memory)
+        except GuardError:
+            raise
+        except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else error
             raise ValueError(f"this snapshot cannot be restored: {cause}") from None
-        self._memory[:], self._time = memory, time
-        self._runtime.resume(n_bars, held, before)
-
-    def _layout(self) -> dict[str, Any]:
-        features = [describe(feature) for feature in self._features]
-        return {"features": features, "levels": self._policy.levels.tolist()}
-
-    def _take_inputs(self, features: Mapping[str, float] | None) -> None:
-        try:
-            for i, feature in enumerate(self._own):
-                self._inputs[i] = features[feature.name]  # type: ignore[index]
-        except (LookupError, TypeError, ValueError):
-            names = listed(feature.name for feature in self._own)
-            raise ValueError(f"on_bar needs features= with a number for each of {names}") from None
-
-    def _later_time(self, given: Any) -> pd.Timestamp:
-        if isinstance(given, Real):
-            raise TypeError(
-                f"time is a bare number; give its unit, as in pd.Timestamp({given}, unit='s')"
-            )
-        time: pd.Timestamp = pd.Timestamp(given)
-        last = self._time
-        if pd.isna(time):
-            raise ValueError(f"time must be a time, not {given!r}")
-        if last is not None and (time.tzinfo is None) != (last.tzinfo is None):
-            raise ValueError(f"of the times {time} and {last}, only one has a time zone")
-        if last is not None and time <= last:
-            problem = "is repeated" if time == last else f"is late: the last one was at {last}"
-            raise ValueError(f"the bar at {time} {problem}")
-        return time
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Trader, (self._policy, self._features, self._fractional), self.snapshot()
+        return Trader, (copy.copy(self._feed),)
 
-    __setstate__ = restore
-
-
-def _refuse(status: int, close: float) -> NoReturn:
-    if status == _BAD_POSITION:
-        raise ValueError("position must be finite, or None for the last target")
-    if status != _BAD_CLOSE:
-        raise ValueError("a feature's value is infinite; pass NaN where it is unknown")
-    if math.isfinite(close):
-        raise ValueError(
-            f"the close is {close:g}, and this policy needs prices above zero; "
-            'learn one with sizing="units"'
-        )
-    raise ValueError(f"the close must be finite, not {close}; skip a bar that has no price")
+    def __repr__(self) -> str:
+        state = "warm" if self.warm else "not warm"
+        return f"<Trader: {self.n_bars:,} bars, the last at {shown(self.time)}, {state}>"

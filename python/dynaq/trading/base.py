@@ -18,6 +18,7 @@ from dynaq.market.feature_kinds import Feature
 from dynaq.market.features import as_features
 from dynaq.market.sizing import Risk
 from dynaq.market.terms import Fill, Sizing, Terms
+from dynaq.serving.record import TrackRecord, Verdict
 from dynaq.trading.observations import Observations
 from dynaq.trading.observing import observe, observe_pair
 from dynaq.trading.pair import Hedge, Pair, SpreadObservations
@@ -84,6 +85,8 @@ class BaseStrategy(ABC, Generic[Model]):
         self._model: Model | None = None
         self._training: Training | None = None
         self.hedge: Hedge | None = None
+        self.record: TrackRecord | None = None
+        """Its walk-forward test, if `WalkForward.refit`, `.strategy` or `.attach` gave it one."""
 
     def _settle(self, sizing: Sizing, pooled: bool, spread: bool = False) -> None:
         """Fill in what was left out."""
@@ -141,6 +144,11 @@ class BaseStrategy(ABC, Generic[Model]):
             raise ValueError("this strategy has not learned anything yet: call fit(bars) first")
         return self._training
 
+    @property
+    def verdict(self) -> Verdict | None:
+        """That of the walk-forward test in `record`; None if it carries none."""
+        return None if self.record is None else self.record.verdict
+
     def fit(self, bars: Any) -> Self:
         """Learn afresh.
 
@@ -185,7 +193,7 @@ class BaseStrategy(ABC, Generic[Model]):
     def suited_to(self, bars: Any) -> Self:
         """An unfitted copy, with the defaults that suit these bars."""
         suited, sizing = copy.copy(self), self._choices.sizing
-        suited._model = suited._training = suited.hedge = None
+        suited._model = suited._training = suited.hedge = suited.record = None
         if isinstance(bars, Pair):
             suited._settle(sizing or "units", pooled=True, spread=True)
         elif is_panel(bars):
@@ -218,8 +226,13 @@ class BaseStrategy(ABC, Generic[Model]):
 
     def signed(self, seen: Observations) -> Self:
         """Record the bars that it learned from. That takes time, so inner windows go without."""
-        self._training = Training.of(seen)
+        self._training, self.record = Training.of(seen), None
         return self
+
+    def recipe(self) -> dict[str, Any]:
+        """All that a test of it would depend on, besides the bars."""
+        chosen = "features", "positions", "terms", "seed", "pooled"
+        return {"kind": type(self)} | {name: getattr(self, name) for name in chosen}
 
     def influence(self) -> "pd.Series[float]":
         """How much each feature that has a say counts, as shares that add up to 1."""

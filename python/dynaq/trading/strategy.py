@@ -1,7 +1,9 @@
 """Strategy: a Q table learned from prices."""
 
-from collections.abc import Iterable, Mapping
+import copy
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import asdict, replace
+from functools import partial
 from typing import Any, Literal, NamedTuple, Self, cast
 
 import numpy as np
@@ -13,8 +15,14 @@ from dynaq.control.task import Inventory, Task
 from dynaq.control.trainer import PLANNING_STEPS, LearnerName
 from dynaq.market.costs import DEFAULT_COSTS, Costs
 from dynaq.market.features import describe, from_description
-from dynaq.market.scores import Forecast, score_names
+from dynaq.market.scores import Forecast, inputs_of, score_names
 from dynaq.market.terms import BAND, Fill, Sizing, Terms
+from dynaq.serving.baseline import Baseline, Served
+from dynaq.serving.feed import Feed
+from dynaq.serving.measuring import measured
+from dynaq.serving.panel_feed import PanelFeed
+from dynaq.serving.record import TrackRecord
+from dynaq.serving.symbol_feed import SymbolFeed
 from dynaq.serving.trader import Trader
 from dynaq.storage import State, Storable
 from dynaq.trading import dyna, textbook
@@ -25,7 +33,8 @@ from dynaq.trading.pair import Hedge, SpreadObservations
 from dynaq.trading.policy import positions_taken, say_of_each
 from dynaq.trading.pooled import PooledObservations
 from dynaq.trading.settings import Learning
-from dynaq.trading.training import Training
+from dynaq.trading.stream import Stream, symbols_to_serve
+from dynaq.trading.training import Training, TrainingBars
 
 
 class _Fit(NamedTuple):
@@ -160,17 +169,29 @@ class Strategy(BaseStrategy[_Fit], Storable):
 
     def trader(
         self,
-        history: "pd.DataFrame | pd.Series[Any] | None" = None,
+        history: Any = None,
         snapshot: Mapping[str, Any] | None = None,
+        *,
+        symbols: Iterable[Hashable] | None = None,
+        resume: bool = False,
+        confirm: bool = False,
     ) -> Trader:
         """Serve the policy a bar at a time.
 
         Parameters
         ----------
-        history : DataFrame or Series, optional
-            Bars to warm up on.
+        history : DataFrame, Series, dict, Pair or array, optional
+            Bars to warm up on: see `Trader.warm_up`.
         snapshot : dict, optional
             What `Trader.snapshot` gave. It is restored before any `history` is taken.
+        symbols : iterable, optional
+            All that a panel's trader is to serve. By default, the snapshot's, or else those of
+            training and of `history`.
+        resume : bool
+            Go on from the snapshot, or from the memory saved with the policy, and take only the
+            newer bars of `history`.
+        confirm : bool
+            Let the snapshot and the history pass the guards.
 
         Returns
         -------
@@ -180,19 +201,52 @@ class Strategy(BaseStrategy[_Fit], Storable):
         Examples
         --------
         >>> bars = dq.simulate.mean_reverting(1000)
-        >>> strategy = dq.Strategy().fit(bars)
-        >>> trader = strategy.trader(history=bars[:-1])
+        >>> strategy = dq.Strategy().fit(bars[:900])
+        >>> trader = strategy.trader(history=bars[880:-1], resume=True)
         >>> trader.on_bar(bars["close"].iloc[-1]) == float(strategy.targets(bars).iloc[-1])
         True
         """
-        if self.pooled or self.terms.session:
-            raise ValueError("a trader serves one symbol with no session; use targets(bars)")
-        trader = Trader(self.policy, cast(Any, self.features), self.terms.fractional)
+        served = self._served(self.baseline)
+        if self.pooled:
+            symbols = symbols_to_serve(self, symbols, snapshot, history, resume)
+        elif symbols is not None:
+            raise ValueError("this policy learned from one symbol, and its trader serves one")
+        trader = Trader(self._feed(symbols, served))
         if snapshot is not None:
-            trader.restore(snapshot)
+            trader.restore(snapshot, confirm=confirm)
         if history is not None:
-            trader.warm_up(history)
+            trader.warm_up(history, resume=resume, confirm=confirm)
         return trader
+
+    @property
+    def baseline(self) -> Baseline:
+        """What the training bars were like, as the guards and the health check need to know."""
+        symbols, kept = self.training.symbols or None, self._baseline
+        if isinstance(kept, TrainingBars):
+            start, bars = partial(self._feed, symbols), kept.block.at(kept.times)
+            kept = self._baseline = measured(self._served(kept.baseline), start, bars)
+        return kept
+
+    def signed(self, seen: Observations) -> Self:
+        super().signed(seen)
+        by_name = seen.inputs if self.pooled else dict(zip(seen.names, seen.columns, strict=True))
+        inputs = {feature.name: by_name[feature.name] for feature in inputs_of(self.features)}
+        self._baseline: Baseline | TrainingBars = TrainingBars.of(seen, inputs, self.training)
+        return self
+
+    def recipe(self) -> dict[str, Any]:
+        return super().recipe() | {"learning": self.settings}
+
+    def _served(self, baseline: Baseline) -> Served:
+        periods = self.training.periods_per_year
+        return Served(self.policy, self.features, self.terms, periods, baseline, self.record)
+
+    def _feed(self, symbols: Any, served: Served) -> Feed:
+        if not self.pooled:
+            return SymbolFeed(served)
+        fitted = copy.copy(self)
+        fitted._baseline = served.baseline
+        return PanelFeed(served, symbols, partial(Stream, fitted, self.model.forecast))
 
     def influence(self) -> "pd.Series[float]":
         """What the policy looks at, and how strongly.
@@ -247,8 +301,14 @@ class Strategy(BaseStrategy[_Fit], Storable):
             "pooled": self.pooled,
             "default_sizing": self._choices.sizing is None,
             "hedge": self.hedge and self.hedge._asdict(),
+            "record": self.record and asdict(self.record),
         }
-        arrays = self.policy.arrays()
+        settings["baseline"], arrays = self.baseline.state()
+        arrays |= self.policy.arrays()
+        if not (self.pooled or self.terms.session):  # what dynaq_load.h can serve
+            table = SymbolFeed(self._served(self.baseline)).table
+            arrays |= {"c.features": table.features, "c.baseline": table.baseline}
+            settings["needs_positive"] = table.needs_positive
         if (forecast := self.model.forecast) is not None:
             arrays["forecast"] = np.hstack(forecast)
         return State(settings, arrays)
@@ -277,6 +337,12 @@ class Strategy(BaseStrategy[_Fit], Storable):
             forecast = Forecast(float(weights[0]), *weights[1:].reshape(2, -1))
             names = list(dyna.POOLED_AXES)
         strategy._model = _Fit(strategy._stored_policy(state, names), forecast)
+        if record := stored.get("record"):
+            strategy.record = TrackRecord.from_description(record)
+        if "baseline" in stored:
+            strategy._baseline = Baseline.restored(stored["baseline"], state)
+        else:
+            strategy._baseline = Baseline.assumed(strategy.training, terms)
         return strategy
 
     def _stored_policy(self, state: State, names: list[str]) -> Policy:
