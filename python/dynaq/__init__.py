@@ -80,7 +80,18 @@ _CLASS_OF_KIND = {
 
 
 def load(path: "FilePath") -> Any:
-    """Open what `save` wrote: a strategy, a learner or a task's policy. No code is ever run."""
+    """Open what `save` wrote: a strategy, a learner or a task's policy. No code is ever run.
+
+    Parameters
+    ----------
+    path : path
+        A `.dynaq` file of this release or an earlier one.
+
+    Returns
+    -------
+    Strategy, QLearner or a task's policy
+        As it was when it was saved. A damaged file is a ValueError.
+    """
     from dynaq import storage
 
     kind, state = storage.read(path)

@@ -8,8 +8,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dynaq._checks import Floats, positive_number, real_number
-from dynaq.market.bars import listed
+from dynaq._checks import Floats, listed, positive_number, real_number
 
 Rate: TypeAlias = Any  # a number; by symbol, a dict; after `for_symbols`, an array
 RATES = ("bps", "per_order", "impact", "borrow", "per_unit", "spread")
@@ -43,7 +42,7 @@ class Costs:
 
     Examples
     --------
-    >>> float(dq.Costs(bps=10, spread=0.02).of(units=100, price=50))
+    >>> dq.Costs(bps=10, spread=0.02).of(units=100, price=50).round(2).item()
     6.0
     """
 
