@@ -2,7 +2,7 @@
 
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from dynaq._core import backend as backend
 
@@ -42,6 +42,8 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 
+_Saved = TypeVar("_Saved")
+
 # Each name loads its module on first use, so that a host that only learns never loads pandas.
 _HOMES = {
     "research.compare": ["compare"],
@@ -79,13 +81,20 @@ _CLASS_OF_KIND = {
 }
 
 
-def load(path: "FilePath") -> Any:
-    """Open what `save` wrote: a strategy, a learner or a task's policy. No code is ever run.
+@overload
+def load(path: "FilePath", expected: "type[_Saved]") -> "_Saved": ...
+@overload
+def load(path: "FilePath", expected: None = None) -> Any: ...
+def load(path: "FilePath", expected: Any = None) -> Any:
+    """Open what `save` wrote. No code is ever run.
 
     Parameters
     ----------
     path : path
         A `.dynaq` file of this release or an earlier one.
+    expected : class, optional
+        Such as `dq.Strategy`. A file of another kind is then refused, and type checkers know what
+        is returned.
 
     Returns
     -------
@@ -95,6 +104,8 @@ def load(path: "FilePath") -> Any:
     from dynaq import storage
 
     kind, state = storage.read(path)
+    if expected is not None and kind != (wanted := getattr(expected, "kind", expected)):
+        raise ValueError(f"{path} holds a saved {kind}, and this needs a {wanted}")
     if kind not in _CLASS_OF_KIND:
         raise ValueError(f"{path} holds a {kind!r}, which this dynaq does not know; upgrade dynaq")
     module, name = _CLASS_OF_KIND[kind]

@@ -61,7 +61,7 @@ def test_refitting_the_strategy_does_not_change_a_running_trader():
     assert list(map(copy.copy(trader).on_bar, CLOSES)) == expected
 
 
-@pytest.mark.parametrize(("held", "level"), [(-7, -1), (-0.4, 0), (0.6, 1), (np.float32(1), 1)])
+@pytest.mark.parametrize(("held", "level"), [(-1.7, -1), (-0.4, 0), (0.6, 1), (np.float32(1), 1)])
 def test_the_position_held_snaps_to_a_level(strategy, held, level):
     trader = strategy.trader(BARS[:100])
     target = trader.on_bar(CLOSES[100], held)

@@ -1,85 +1,21 @@
-"""`dynaq signal`, `inspect` and `export`: commands on a saved policy."""
+"""`dynaq inspect` and `export`: what a saved file holds."""
 
 import json
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 import dynaq as dq
-from dynaq.cli import output, pictures, prices
-from dynaq.cli.strategy import AsJson, PriceFile
+from dynaq.cli import output, pictures
+from dynaq.cli.strategy import AsJson
 
 if TYPE_CHECKING:
     from dynaq.control.policy import Policy
-    from dynaq.serving.trader import Decision
     from dynaq.trading.strategy import Strategy
 
 PolicyFile = Annotated[Path, typer.Argument(metavar="POLICY", help="A saved .dynaq file.")]
 _STATES_SHOWN, _LEVELS_SHOWN = 64, 7
-
-
-def signal(
-    policy: PolicyFile,
-    file: PriceFile,
-    position: Annotated[
-        float | None, typer.Option(help="What is really held, if not the previous target.")
-    ] = None,
-    as_json: AsJson = False,
-    symbol: prices.Symbol = None,
-    columns: prices.Columns = None,
-    dayfirst: prices.DayFirst = None,
-) -> None:
-    """Give the position wanted after the file's last bar, and why."""
-    from dynaq.market.bars import stamp
-    from dynaq.market.stats import periods_per_year
-
-    strategy = dq.load(policy)
-    if not isinstance(strategy, dq.Strategy):
-        raise ValueError(
-            f"{policy} holds a saved {strategy.kind}, and this needs a strategy; "
-            "`dynaq backtest FILE --save OUT.dynaq` makes one"
-        )
-    bars = prices.load_bars(file, symbol, columns, dayfirst)
-    seen = strategy.observe(bars)
-    learned, found = strategy.training.periods_per_year, periods_per_year(seen.panel.times)
-    if len(seen) > 1 and not learned / 2.5 < found < learned * 2.5:
-        output.note(
-            f"Warning: the policy was learned on {learned:,.0f} bars a year, and this file has "
-            f"{found:,.0f}; check that its bars have the same spacing"
-        )
-    values = {
-        f.name: column[-1, 0] for f, column in zip(strategy.features, seen.columns, strict=True)
-    }
-    trader = strategy.trader(bars.iloc[:-1])
-    trader.on_bar(seen.panel.closes[-1, 0], position, features=values)
-    decision, time = trader.explain(), seen.panel.times[-1]
-    if as_json:
-        output.print_json({"time": time, **asdict(decision), "unseen": decision.unseen})
-        return
-    output.say(f"Target {decision.target:g} after {stamp(time)}, from {decision.position:g}.")
-    _print_reasons(decision)
-
-
-def _print_reasons(decision: "Decision") -> None:
-    if not decision.warm:
-        output.say("Some features are not known yet, so the position is kept.")
-    elif decision.unseen:
-        output.say("Training never met this market state, so the position is kept.")
-    else:
-        output.say(f"Training met this market state on {decision.visits:,} bars.")
-    output.say()
-    bins = {name: "{} of {}".format(*place) for name, place in decision.bins.items()}
-    rows = [
-        (name, f"{value:.4g}", bins.get(name, "-")) for name, value in decision.features.items()
-    ]
-    output.print_table(("Feature", "Value", "Bin"), rows)
-    if decision.q:
-        output.say()
-        output.print_table(
-            ("Position", "Q"), [(f"{p:g}", f"{q:.6g}") for p, q in decision.q.items()]
-        )
 
 
 def inspect(
@@ -99,7 +35,8 @@ def inspect(
     if plot:
         pictures.save(table_of(loaded).plot(), plot)
     if as_json:
-        output.print_json({"kind": loaded.kind, **settings, "arrays": shapes})
+        verdict = {"verdict": loaded.verdict} if loaded.kind == "strategy" else {}
+        output.print_json({"kind": loaded.kind, **verdict, **settings, "arrays": shapes})
         return
     if loaded.kind == "strategy":
         _print_strategy(loaded)
@@ -111,15 +48,29 @@ def inspect(
 
 
 def _print_strategy(strategy: "Strategy") -> None:
+    from dynaq.market.bars import listed
     from dynaq.research.summary import describe_terms
 
     training, grid = strategy.training, strategy.policy.grid
     output.say(f"A strategy by the {strategy.learner!r} learner, with seed {strategy.seed}.")
     output.say(f"Learned from {training.n_bars:,} bars, {training.first} to {training.last}.")
+    if training.symbols:
+        output.say(f"Symbols: {listed(training.symbols)}.")
     output.say(f"Their fingerprint: {training.fingerprint}")
     output.say(f"Terms: {describe_terms(strategy.terms)}.")
+    needed = strategy.trader().bars_needed
+    enough = "" if needed is None else f"the last {needed:,} bars, "
+    joining = ", or a file that joins on to training" if strategy.baseline.memory else ""
+    output.say(f"A signal needs {enough}all bars since {training.first}{joining}.")
+    output.say(verdict_line(strategy))
     output.say()
     output.print_table(("Feature", "Bins"), zip(grid.edges, map(str, grid.shape), strict=True))
+
+
+def verdict_line(strategy: "Strategy") -> str:
+    if (record := strategy.record) is None:
+        return "Not tested: no walk-forward verdict was saved with this policy."
+    return f"{record.headline} Tested from {record.first} to {record.last}."
 
 
 def _print_policy(policy: "Policy") -> None:

@@ -20,7 +20,8 @@ from dynaq.serving.landmarks import Landmarks
 from dynaq.serving.record import TrackRecord
 from dynaq.storage import State
 
-_MEMORY = "memory."
+_MEMORY = "baseline.memory."
+_LAST_STAMP = 1e13
 
 
 class Memory(NamedTuple):
@@ -89,10 +90,10 @@ class Baseline:
     def state(self) -> State:
         names = ("symbols", "first", "last", "lagged", "settling", "ranges")
         settings = {name: getattr(self, name) for name in names} | self.spacing._asdict()
-        arrays: dict[str, Any] = {"jumps": self.jumps, "costs": self.costs}
+        arrays: dict[str, Any] = {"baseline.jumps": self.jumps, "baseline.costs": self.costs}
         if self.landmarks is not None and self.memory is not None:
             settings |= {"landmarks": self.landmarks.symbols, "time": self.memory.time}
-            arrays |= {"stamps": self.landmarks.stamps, "landmarks": self.landmarks.closes}
+            _, arrays["baseline.stamps"], arrays["baseline.landmarks"] = self.landmarks
             arrays |= {_MEMORY + name: array for name, array in self.memory.arrays.items()}
         return State(settings, arrays)
 
@@ -100,13 +101,13 @@ class Baseline:
     def restored(cls, stored: Mapping[str, Any], state: State) -> Self:
         """The rest of the memory is checked when a trader takes it."""
         symbols = tuple(map(str, stored["symbols"]))
-        jumps = state.array("jumps", np.float64, len(symbols), 2)
-        costs = state.array("costs", np.float64, len(symbols))
+        jumps = state.array("baseline.jumps", np.float64, len(symbols), 2)
+        costs = state.array("baseline.costs", np.float64, len(symbols))
         if not (symbols and (np.append(jumps, costs) >= 0).all()):
             raise ValueError("its guards' limits or its costs are impossible")
         landmarks = memory = None
         if "landmarks" in stored:
-            marks = state.arrays["stamps"], state.arrays["landmarks"]
+            marks = state.arrays["baseline.stamps"], state.arrays["baseline.landmarks"]
             landmarks = Landmarks.checked(stored["landmarks"], *marks)
             kept = {name: np.array(a) for name, a in state.arrays.items() if _MEMORY in name}
             arrays = {name.removeprefix(_MEMORY): array for name, array in kept.items()}
@@ -117,8 +118,8 @@ class Baseline:
         return cls(
             symbols,
             Spacing(*(real_number(name, stored[name], 0) for name in Spacing._fields)),
-            real_number("first", stored["first"]),
-            real_number("last", stored["last"]),
+            real_number("first", stored["first"], -_LAST_STAMP, _LAST_STAMP),
+            real_number("last", stored["last"], -_LAST_STAMP, _LAST_STAMP),
             jumps,
             costs,
             flag("lagged", stored["lagged"]),
@@ -134,7 +135,7 @@ class Baseline:
 
 def stamps(spacing: Spacing, clock: Clock, seconds: Floats) -> Floats:
     """What bars are matched by, in seconds: daily bars by their local dates, others by instant."""
-    return clock.astype("M8[D]").view(np.int64) * DAY if spacing.by_date else seconds
+    return clock.astype("M8[D]").astype(float) * DAY if spacing.by_date else seconds
 
 
 def settling_bars(policy: Policy, states: NDArray[np.int32]) -> int:

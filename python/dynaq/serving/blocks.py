@@ -101,6 +101,11 @@ def shown(time: dt.datetime | None) -> str:
     return "an unknown time" if time is None else str(time).removesuffix(" 00:00:00")
 
 
+def date_of(stamp: float) -> str:
+    """In words, from seconds since 1970."""
+    return str(np.datetime64(int(stamp), "s")).replace("T", " ").removesuffix(" 00:00:00")
+
+
 def is_arrays(history: Any) -> bool:
     """Whether `history` is plain numbers, with no times of its own."""
     parts = history.values() if isinstance(history, Mapping) else [history]

@@ -8,6 +8,7 @@ from jinja2 import Environment, PackageLoader
 
 from dynaq.control.policy import Policy
 from dynaq.market.feature_kinds import KINDS
+from dynaq.serving.symbol_feed import SymbolFeed
 
 
 def table_of(saved: Any) -> Policy:
@@ -18,10 +19,20 @@ def table_of(saved: Any) -> Policy:
     return policy
 
 
+def _exportable(saved: Any) -> Policy:
+    if getattr(saved, "pooled", False):
+        raise ValueError(
+            "a policy for a panel or a pair, or one sized by risk, needs more than its table; "
+            "serve it from Python, or with `dynaq signal`"
+        )
+    return table_of(saved)
+
+
 def as_json(saved: Any) -> dict[str, Any]:
     """The settings and arrays of a strategy or a task's policy, as strict JSON values."""
-    edges = table_of(saved).grid.edges
+    edges = _exportable(saved).grid.edges
     settings, arrays = saved._state()
+    settings.pop("baseline", None)
     kinds = settings.get("features", [{"kind": "input"}] * len(edges))
     features = [
         {"name": name, **kind, "edges": edges[name].tolist()}
@@ -30,7 +41,7 @@ def as_json(saved: Any) -> dict[str, Any]:
     tables = {
         name: np.where(np.isfinite(array), array, np.array(None)).tolist()
         for name, array in arrays.items()
-        if not name.startswith("edges_")
+        if not name.startswith(("edges_", "baseline.", "c."))
     }
     return {"kind": saved.kind, **settings, "features": features, **tables}
 
@@ -41,7 +52,9 @@ def as_c_header(saved: Any, name: str = "policy") -> str:
         raise ValueError(
             f"the name must be a C identifier that does not start with dynaq: {name!r}"
         )
-    policy = table_of(saved)
+    policy = _exportable(saved)
+    if saved is not policy and saved.terms.session:
+        raise ValueError("dynaq.h keeps no session; serve this policy from Python")
     templates = Environment(
         loader=PackageLoader("dynaq.serving"), trim_blocks=True, keep_trailing_newline=True
     )
@@ -49,7 +62,7 @@ def as_c_header(saved: Any, name: str = "policy") -> str:
     return templates.get_template("policy.h").render(
         name=name,
         saved=saved,
-        trader=None if saved is policy else saved.trader().c_layout(),
+        feed=None if saved is policy else SymbolFeed(saved.served()),
         kinds=KINDS,
         features=list(policy.grid.edges),
         shape=policy.by_period.shape,

@@ -16,8 +16,8 @@ from dynaq.market.feature_kinds import Calendar
 from dynaq.market.scores import inputs_of
 from dynaq.serving import guards
 from dynaq.serving.baseline import Memory, Served, stamps
-from dynaq.serving.blocks import Block, Symbols, as_time, seconds_of, shown, wall_clock
-from dynaq.serving.health import FIRST, LAST, Monitor
+from dynaq.serving.blocks import Block, Symbols, as_time, date_of, seconds_of, shown, wall_clock
+from dynaq.serving.health import FIRST, LAST, N_MISSED, Monitor
 from dynaq.serving.hours import Hours
 from dynaq.serving.orders import Goals
 from dynaq.serving.restrictions import Restriction
@@ -62,6 +62,9 @@ class Feed(ABC):
     ) -> Any: ...
 
     @abstractmethod
+    def decide_again(self, position: Any, confirm: bool) -> None: ...
+
+    @abstractmethod
     def read(self, bars: Any) -> Block:
         """From pandas objects, as the backtest reads them."""
 
@@ -100,17 +103,24 @@ class Feed(ABC):
 
     @property
     def warm(self) -> bool:
+        return self.has_history
+
+    @property
+    def has_history(self) -> bool:
         return self.n_bars > 0 and (self.n_bars >= self.bars_needed or self.is_whole)
 
+    def absent_symbols(self) -> list[str]:
+        """Those that were trading when training ended, and have had no price here at all."""
+        absent = np.isnan(self.monitor.prices[:, LAST]) & (self.monitor.trained[:, N_MISSED] < 5)
+        return [*np.array(self.names)[absent]] if self.symbols else []
+
     def why_not_warm(self) -> str:
-        if self.is_whole or self.n_bars >= self.bars_needed:
+        if self.has_history:
             return "a feature is not known on its last bar"
         baseline = self.served.baseline
-        first, last = (
-            shown(as_time(np.datetime64(int(s), "s"))) for s in (baseline.first, baseline.last)
-        )
+        first, last = date_of(baseline.first), date_of(baseline.last)
         enough = f"{self.bars_needed:,.0f} bars, or " if self.bars_needed < math.inf else ""
-        joining = f", or to resume on bars that reach back to {last}" if baseline.memory else ""
+        joining = f", or to resume from bars that include {last}" if baseline.memory else ""
         return f"it has had {self.n_bars:,} bars, and needs {enough}all since {first}{joining}"
 
     @property

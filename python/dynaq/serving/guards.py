@@ -110,7 +110,7 @@ def assumed_jump_limits(needs_positive: bool) -> Floats:
 def duration(seconds: float) -> str:
     units = (("day", DAY), ("hour", 3600.0), ("minute", 60.0), ("second", 1.0))
     name, size = next((unit for unit in units if seconds >= unit[1]), units[-1])
-    count = round(seconds / size, 1 if seconds >= 1 else 6)
+    count = round(float(seconds) / size, 1 if seconds >= 1 else 6)
     return f"{count:,g} {name}{'s' * (count != 1)}"
 
 

@@ -3,12 +3,14 @@
 import numpy as np
 
 from dynaq._checks import Floats
+from dynaq.market.bars import listed
 from dynaq.serving.blocks import DAY, Block, shown
 from dynaq.serving.feed import Feed
 from dynaq.serving.guards import GuardError
-from dynaq.serving.health import LAST
+from dynaq.serving.health import LAST, TARGET
 from dynaq.storage import blaming
 
+_LONGEST_HOLIDAY = 10  # bars
 _REVISION = 0.1  # of a price: more than a dividend or a late print would change it by
 
 
@@ -26,6 +28,7 @@ def take_history(feed: Feed, block: Block, resume: bool, confirm: bool) -> None:
             feed.resume(baseline.memory)  # type: ignore[arg-type]
         feed.monitor.forget_gains()
     if resume and feed.time is not None:
+        _check_symbols(feed, block, confirm)
         n_seen = _join(feed, block, stamps, is_same, confirm)
         block = block[n_seen:]
     feed.take(block, confirm)
@@ -58,6 +61,14 @@ def _follows(feed: Feed, last: float, first: float) -> bool:
     days = (np.array([last, first]) // DAY).astype(np.int64).view("M8[D]")
     skips_weekends = spacing.usual < 2 * DAY and feed.served.periods_per_year < 300
     return spacing.by_date and skips_weekends and np.busday_count(*days) <= 1
+
+
+def _check_symbols(feed: Feed, block: Block, confirm: bool) -> None:
+    """A symbol that is held, and has no price in all these bars, was most likely left out."""
+    absent = np.isnan(block.closes).all(axis=0) & (feed.monitor.prices[:, TARGET] != 0)
+    if absent.any() and len(block) > _LONGEST_HOLIDAY and not confirm:
+        names = listed(np.array(feed.names)[absent])
+        raise GuardError(f"these bars have no prices of {names}, which would be sold")
 
 
 def _join(feed: Feed, block: Block, stamps: Floats, is_same: bool, confirm: bool) -> int:

@@ -70,10 +70,7 @@ class PanelFeed(Feed):
         self, close: Any, position: Any, time: Any, features: Any, allowed: Any, confirm: bool
     ) -> Any:
         if position is not None:
-            raise ValueError(
-                "this policy sizes its own positions, so it takes no position=; "
-                "give what is really held to orders"
-            )
+            self.decide_again(position, confirm)
         closes = self._closes(close)
         block = Block(closes, self._inputs(features, closes) if self.given else {})
         if time is not None:
@@ -88,6 +85,12 @@ class PanelFeed(Feed):
         if restriction is not None and not self.is_pair:
             self.restricted = self.n_bars, restriction
         return self.labelled(self.monitor.prices[:, TARGET].tolist())
+
+    def decide_again(self, position: Any, confirm: bool) -> None:
+        raise ValueError(
+            "this policy sizes its own positions, so it takes no position; "
+            "give what is really held to orders"
+        )
 
     def _closes(self, close: Any) -> Floats:
         if self.symbols is None:
@@ -170,10 +173,10 @@ class PanelFeed(Feed):
 
     def explain(self) -> Any:
         seen, warm = self._pipeline.last_seen(), self.warm
-        decisions = [
-            Decision.of(self.served.policy, {n: float(v[j]) for n, v in seen.items()}, *held, warm)
-            for j, held in enumerate(self._pipeline.levels.T.tolist())
-        ]
+        decisions = []
+        for j, (taken, held) in enumerate(self._pipeline.levels.T.tolist()):
+            features = {name: float(values[j]) for name, values in seen.items()}
+            decisions.append(Decision.of(self.served.policy, features, taken, held, warm))
         return decisions[0] if self.is_pair else self.labelled(decisions)
 
     def layout(self) -> dict[str, Any]:

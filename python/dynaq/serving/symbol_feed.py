@@ -100,11 +100,12 @@ class SymbolFeed(Feed):
             self.time = time
         if restriction is not None:
             target = self._restrict(restriction)
-        if self.served.terms.session and not np.all(self.hours.may_hold(wall_clock(time)[None])):
-            target = self._hold(0.0)
+        if self.needs_time:
+            self.hours.may_hold(np.array([wall_clock(time)]))
+            target = target if self.hours.was_open else self._hold(0.0)
         return target
 
-    def decide_again(self, position: float, confirm: bool) -> None:
+    def decide_again(self, position: Any, confirm: bool) -> None:
         """Make the last decision again, from the position that is really held."""
         probe = self.fresh()
         probe.runtime.on_bar(1.0, position, None, confirm)  # which checks it, and snaps it

@@ -9,8 +9,18 @@ from typing import Any, Literal, SupportsFloat, TypeAlias, overload
 import numpy as np
 
 from dynaq._checks import Floats, positive_number, real_number
+from dynaq.market.bars import listed
 from dynaq.serving import snapshots
-from dynaq.serving.blocks import Block, Time, as_time, block_of_arrays, is_arrays, seconds_of, shown
+from dynaq.serving.blocks import (
+    Block,
+    Time,
+    as_time,
+    block_of_arrays,
+    date_of,
+    is_arrays,
+    seconds_of,
+    shown,
+)
 from dynaq.serving.feed import Feed
 from dynaq.serving.guards import GuardError, duration
 from dynaq.serving.health import LAST, N_MISSED, PREVIOUS_TARGET, TARGET, Health
@@ -175,6 +185,35 @@ class Trader:
             feed.resume(before)
             raise
         return self.target
+
+    def require_warm(self) -> None:
+        """Raise `GuardError` if its bars are too few, lack a symbol, or end within training."""
+        feed = self._feed
+        if feed.stamp < (last := feed.served.baseline.last):
+            raise GuardError(
+                f"these bars end at {shown(feed.time)}, before training did, at {date_of(last)}; "
+                "fetch newer prices"
+            )
+        if absent := feed.absent_symbols():
+            raise GuardError(f"these bars have no prices of {listed(absent)}, which would be sold")
+        if not feed.has_history:
+            raise GuardError(f"too few bars for the backtest's decisions: {feed.why_not_warm()}")
+
+    def reconsider(self, position: SupportsFloat, *, confirm: bool = False) -> float:
+        """Decide the last bar again, from what is really held.
+
+        Parameters
+        ----------
+        position, confirm
+            As for `on_bar`.
+
+        Returns
+        -------
+        float
+            The target.
+        """
+        self._feed.decide_again(position, confirm)
+        return float(self.target)
 
     def orders(
         self,

@@ -98,6 +98,7 @@ class Strategy(BaseStrategy[_Fit], Storable):
     """
 
     kind = "strategy"
+    _baseline: Baseline | TrainingBars
 
     def __init__(
         self,
@@ -206,7 +207,7 @@ class Strategy(BaseStrategy[_Fit], Storable):
         >>> trader.on_bar(bars["close"].iloc[-1]) == float(strategy.targets(bars).iloc[-1])
         True
         """
-        served = self._served(self.baseline)
+        served = self.served()
         if self.pooled:
             symbols = symbols_to_serve(self, symbols, snapshot, history, resume)
         elif symbols is not None:
@@ -224,21 +225,21 @@ class Strategy(BaseStrategy[_Fit], Storable):
         symbols, kept = self.training.symbols or None, self._baseline
         if isinstance(kept, TrainingBars):
             start, bars = partial(self._feed, symbols), kept.block.at(kept.times)
-            kept = self._baseline = measured(self._served(kept.baseline), start, bars)
+            kept = self._baseline = measured(self.served(kept.baseline), start, bars)
         return kept
 
     def signed(self, seen: Observations) -> Self:
         super().signed(seen)
         by_name = seen.inputs if self.pooled else dict(zip(seen.names, seen.columns, strict=True))
         inputs = {feature.name: by_name[feature.name] for feature in inputs_of(self.features)}
-        self._baseline: Baseline | TrainingBars = TrainingBars.of(seen, inputs, self.training)
+        self._baseline = TrainingBars.of(seen, inputs, self.training)
         return self
 
     def recipe(self) -> dict[str, Any]:
         return super().recipe() | {"learning": self.settings}
 
-    def _served(self, baseline: Baseline) -> Served:
-        periods = self.training.periods_per_year
+    def served(self, baseline: Baseline | None = None) -> Served:
+        periods, baseline = self.training.periods_per_year, baseline or self.baseline
         return Served(self.policy, self.features, self.terms, periods, baseline, self.record)
 
     def _feed(self, symbols: Any, served: Served) -> Feed:
@@ -306,7 +307,7 @@ class Strategy(BaseStrategy[_Fit], Storable):
         settings["baseline"], arrays = self.baseline.state()
         arrays |= self.policy.arrays()
         if not (self.pooled or self.terms.session):  # what dynaq_load.h can serve
-            table = SymbolFeed(self._served(self.baseline)).table
+            table = SymbolFeed(self.served()).table
             arrays |= {"c.features": table.features, "c.baseline": table.baseline}
             settings["needs_positive"] = table.needs_positive
         if (forecast := self.model.forecast) is not None:
