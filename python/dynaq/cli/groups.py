@@ -14,9 +14,10 @@ def with_group(name: str, build: Callable[..., Any]) -> Callable[[Callable[..., 
         @wraps(command)
         def run(**options: Any) -> None:
             built = build(**{option: options.pop(option) for option in group})
-            command(**options, **{name: built})
+            command(**options, **(built if spread else {name: built}))
 
         signature = inspect.signature(command, eval_str=True)
+        spread = signature.parameters[name].kind is inspect.Parameter.VAR_KEYWORD  # as in **name
         own = [parameter for parameter in signature.parameters.values() if parameter.name != name]
         every = [p.replace(kind=p.KEYWORD_ONLY) for p in (*own, *group.values())]
         vars(run)["__signature__"] = signature.replace(parameters=every)

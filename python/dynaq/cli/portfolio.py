@@ -20,6 +20,7 @@ def _date(explanation: str) -> Any:
     return typer.Option(formats=["%Y-%m-%d"], metavar="YYYY-MM-DD", help=explanation)
 
 
+@prices.with_reading_options
 def portfolio(
     files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Price files.")],
     start: Annotated[datetime | None, _date("The first day to fit on.")] = None,
@@ -30,14 +31,13 @@ def portfolio(
     plot: pictures.Plot = None,
     as_json: options.AsJson = False,
     cash: options.Cash = 100_000,
-    columns: prices.Columns = None,
-    dayfirst: prices.DayFirst = None,
+    **reading: Any,
 ) -> None:
     """Find the long-only weights with the best Sharpe ratio, and test them on later bars."""
     from dynaq.finance.portfolio import FEWEST_BARS, Portfolio, aligned_closes
 
     output.check_destinations([plot], sources=files)
-    whole = _read(files, columns, dayfirst)
+    whole = _read(files, reading)
     closes = aligned_closes({name: column.loc[_day(start) :] for name, column in whole.items()})
     n_fitted = len(closes.loc[: _day(end)]) if end else len(closes) * 2 // 3
     if n_fitted < FEWEST_BARS:
@@ -59,12 +59,10 @@ def portfolio(
         pictures.save(fitted.plot(later), plot)
 
 
-def _read(
-    files: list[Path], columns: str | None, dayfirst: bool | None
-) -> dict[Any, "pd.Series[float]"]:
+def _read(files: list[Path], reading: dict[str, Any]) -> dict[Any, "pd.Series[float]"]:
     closes = {}
     for file in files:
-        table = dq.read_closes(file, prices.parse_columns(columns), dayfirst)
+        table = dq.read_closes(file, **prices.read_options(**reading)._asdict())
         output.note(table.attrs["summary"])
         for symbol, column in table.items():
             closes[f"{symbol} ({file})" if symbol in closes else symbol] = column

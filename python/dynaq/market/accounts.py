@@ -53,8 +53,7 @@ class Accounts:
     @cached_property
     def stats(self) -> "pd.Series[float]":
         """The main figures by name, such as `total_return`, `sharpe` and `n_trades`."""
-        periods = stats.periods_per_year(self.panel.times)
-        figures = stats.summarize(self._measured, self.terms.cash, periods)
+        figures = stats.summarize(self._measured, self.terms.cash, stats.year_of(self.panel.times))
         costs = self._log["cost"]
         return pd.Series(figures | {"n_trades": len(costs), "costs_paid": costs.sum()}, dtype=float)
 

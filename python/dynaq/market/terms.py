@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from dynaq._checks import Floats, one_of, positive_number
@@ -51,12 +52,16 @@ class Terms:
         return self.sizing != "units"
 
     def moves(self, fills: Floats) -> Floats:
-        """What a target of 1, decided on each bar, gains from its fill to the next bar's.
+        """What a target of 1, decided on each bar, gains from its fill to the next fill.
 
-        The last `lag + 1` bars have no entry, since their gain is not known yet.
+        It is NaN where the target gets no fill, since a later one replaces it. The last `lag + 1`
+        bars have no entry, since their gain is not known yet.
         """
         prices = fills[self.lag :]
-        changes = prices[1:] - prices[:-1]
+        changes, missing = prices[1:] - prices[:-1], np.isnan(prices)
+        if missing.any() and (paused := (missing[1:] > missing[:-1]).any(axis=0)).any():
+            resumed = pd.DataFrame(prices[1:, paused]).bfill().to_numpy()
+            changes[:, paused] = resumed - prices[:-1, paused]
         return np.divide(changes, prices[:-1], out=changes) if self.fractional else changes
 
     def charge(

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
 from dynaq._checks import Floats
-from dynaq.report.canvas import BLUE, GREY, RED, literal, new_figure
+from dynaq.report.canvas import BLUE, GREY, RED, literal, new_figure, styled
 from dynaq.report.curves import Times, label_times, rival_colors, thinned_line
 
 if TYPE_CHECKING:
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 _MOST_LABELS = 60
 
 
+@styled
 def exposure_figure(times: Times, net: Floats, leverage: Floats) -> Figure:
     figure, axes = new_figure(size=(9, 2.8))
     thinned_line(
@@ -29,6 +30,7 @@ def exposure_figure(times: Times, net: Floats, leverage: Floats) -> Figure:
     return figure
 
 
+@styled
 def symbols_figure(profits: "pd.Series[float]") -> Figure:
     figure, axes = new_figure(size=(9, 3))
     ranked, places = profits.sort_values(ascending=False), np.arange(len(profits))
@@ -46,6 +48,7 @@ def symbols_figure(profits: "pd.Series[float]") -> Figure:
     return figure
 
 
+@styled
 def years_figure(returns: "pd.DataFrame") -> Figure:
     """A row for each year. The first column is the subject, and the others are its rivals."""
     figure, axes = new_figure(size=(9, 2.8))

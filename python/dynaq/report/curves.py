@@ -11,7 +11,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter, PercentF
 from numpy.typing import NDArray
 
 from dynaq._checks import Floats, Ints
-from dynaq.report.canvas import BLUE, GREY, ORANGE, RED, literal, new_figure
+from dynaq.report.canvas import BLUE, GREY, ORANGE, RED, literal, new_figure, styled
 
 Times = NDArray[np.datetime64]
 
@@ -25,6 +25,7 @@ def rival_colors(n_curves: int) -> tuple[str, ...]:
     return (BLUE, ORANGE, GREY) if n_curves > 2 else (BLUE, GREY)
 
 
+@styled
 def equity_figure(
     times: Times, equities: Mapping[str, Floats], drawdowns: Mapping[str, Floats]
 ) -> Figure:
@@ -47,6 +48,7 @@ def equity_figure(
     return figure
 
 
+@styled
 def positions_figure(
     times: Times, names: Sequence[object], prices: Floats, targets: Floats
 ) -> Figure:
@@ -70,6 +72,7 @@ def positions_figure(
     return figure
 
 
+@styled
 def folds_figure(labels: Sequence[str], in_sample: Floats, out_of_sample: Floats) -> Figure:
     figure, axes = new_figure(size=(9, 2.8))
     places = np.arange(len(labels))

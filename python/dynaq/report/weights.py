@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from dynaq.report.canvas import BLUE, GREY, literal, new_figure
+from dynaq.report.canvas import BLUE, GREY, literal, new_figure, styled
 from dynaq.report.curves import label_times, scale_amounts, thinned_line
 
 if TYPE_CHECKING:
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 _MOST_BARS = 15
 
 
+@styled
 def portfolio_figure(weights: "pd.Series[float]", periods: Mapping[str, "pd.DataFrame"]) -> Figure:
     """Each period has two curves of equity: the portfolio's, then its benchmark's."""
     size, widths = (3 + 4.5 * len(periods), 3.6), [1] + [2.5] * len(periods)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 
-from dynaq._checks import Floats
+from dynaq._checks import Bools, Floats
 from dynaq.market.gauges import Gauges
 from dynaq.market.scores import Forecast
 from dynaq.trading.observations import Observations
@@ -64,7 +64,8 @@ class PooledObservations(Observations):
         """For each of `moves`. They are found once for the whole, however many windows ask."""
         n_moves = max(len(self) - self.terms.lag - 1, 0)
         if self.whole is not None:
-            return self.whole.portfolios.rows(slice(self.offset, self.offset + n_moves))
+            found = self.whole.portfolios.rows(slice(self.offset, self.offset + n_moves))
+            return found._replace(holding=np.where(self._unfinished(), np.nan, found.holding))
         by_score = np.zeros((3, n_moves, len(self.columns)))
         found = Portfolios(np.empty(n_moves), *by_score)
         step = _CELLS_AT_ONCE // self.panel.n_symbols + 1
@@ -72,12 +73,27 @@ class PooledObservations(Observations):
             self._fill(found, start, min(start + step, n_moves))
         return found
 
+    def _unfinished(self) -> Bools:
+        """For each of `moves`: whether a symbol's ends in a fill that these bars do not show."""
+        fills = self.panel.fills[self.terms.lag :]
+        filled = ~np.isnan(fills[::-1, np.isnan(fills[-1:]).any(axis=0)])
+        last_fills = len(fills) - 1 - filled.argmax(axis=0) if filled.size else []
+        return np.isin(np.arange(len(fills) - 1), last_fills)
+
+    def _moves_from(self, start: int, stop: int) -> Floats:
+        """Some of `moves`, found from as few bars as it takes."""
+        end, fills = stop + self.terms.lag + 1, self.panel.fills
+        waiting = np.isnan(fills[end - 1]) & ~np.isnan(fills[start:end]).all(axis=0)
+        if waiting.any():
+            end += 1 + int(np.isnan(fills[end - 1 :, waiting]).argmin(axis=0).max())
+        return self[start:end].moves[: stop - start]
+
     def _fill(self, found: Portfolios, start: int, stop: int) -> None:
-        bars, part = slice(start, stop), self[start : stop + self.terms.lag + 1]
-        risk, tradable = self.risk[bars], ~(np.isnan(part.moves) | part.closed[: stop - start])
+        bars, moves = slice(start, stop), self._moves_from(start, stop)
+        risk, tradable = self.risk[bars], ~(np.isnan(moves) | self[bars].closed)
         shares, gains, costs = (
             np.where(tradable, risk.shares * factor, 0.0).astype(np.float32)
-            for factor in (1.0, part.moves, risk.costs / risk.deviations)
+            for factor in (1.0, moves, risk.costs / risk.deviations)
         )
         found.holding[bars] = np.where(tradable.any(axis=1), gains.sum(axis=1), np.nan)
         later = slice(max(start, 1), stop)  # nothing comes before the very first bar
