@@ -92,13 +92,16 @@ def jump_limits(closes: Floats, needs_positive: bool) -> Floats:
         if len(prices := prices[~np.isnan(prices)]) < 2:
             continue
         largest_change = float(np.abs(np.diff(prices)).max())
-        if prices.min() <= 0:  # near zero, a ratio says nothing
-            row[:] = LEAST_RATIO, _TIMES_LARGEST_MOVE * largest_change
+        if prices.min() <= 0:  # near zero a ratio says little, so the change must be huge too
+            row[:] = MOST_RATIO, 3 * _TIMES_LARGEST_MOVE * largest_change
             continue
         steps = prices[1:] / prices[:-1]
         largest = max(steps.max(), 1 / steps.min())
-        scaled = min(max(1 + _TIMES_LARGEST_MOVE * (largest - 1), LEAST_RATIO), MOST_RATIO)
-        row[:] = max(scaled, 2 * largest), 0.0 if needs_positive else 3 * largest_change
+        if needs_positive:
+            scaled = min(max(1 + _TIMES_LARGEST_MOVE * (largest - 1), LEAST_RATIO), MOST_RATIO)
+            row[:] = max(scaled, 2 * largest), 0.0
+        else:  # it may yet come to zero
+            row[:] = max(MOST_RATIO, 2 * largest), 3 * largest_change
     return limits
 
 
