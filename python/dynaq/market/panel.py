@@ -109,6 +109,15 @@ class Panel:
     def n_symbols(self) -> int:
         return int(self.closes.shape[1])
 
+    @property
+    def name(self) -> str:
+        """The symbol of one asset's bars, if the file that they were read from gave it."""
+        return (
+            ""
+            if self.symbols is not None or not self.viewed
+            else self.viewed[0].attrs.get("symbol", "")
+        )
+
     @cached_property
     def clock(self) -> Clock:
         """The times as a local wall clock shows them."""
@@ -181,6 +190,8 @@ def _spreads(symbol: Hashable, bars: pd.DataFrame, terms: Terms) -> Floats:
     if (unsound := ~(np.isfinite(spreads) & (spreads >= 0)) & ~np.isnan(closes)).any():
         time = stamp(bars.index[int(unsound.argmax())])
         raise ValueError(f"the spread{whose} on {time} is missing or negative; correct it")
+    if not len(bars):
+        return spreads
     usual, price = np.nanmean(spreads) * terms.costs.spread_unit, np.nanmean(np.abs(closes))
     if closes.min(initial=np.inf) > 0 and usual > price / 4:
         raise ValueError(

@@ -1,6 +1,6 @@
 """What a strategy sees: prices and features, as bars x symbols."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -32,6 +32,7 @@ class Observations:
     shadowed: tuple[str, ...] = ()  # feature functions that are named like a different column
     offset: int = 0  # where a slice starts in the whole
     memo: dict[Any, Any] = field(default_factory=dict)  # shared by all slices of the whole
+    inputs: Mapping[str, Floats] = field(default_factory=dict, kw_only=True)  # before scoring
 
     def __len__(self) -> int:
         return len(self.panel.times)
@@ -42,6 +43,7 @@ class Observations:
             offset=self.offset + span.indices(len(self))[0],
             panel=self.panel[span],
             columns=[column[span] for column in self.columns],
+            inputs={name: values[span] for name, values in self.inputs.items()},
             gauges=None if self.gauges is None else self.gauges[span],
             in_session=None if self.in_session is None else self.in_session[span],
         )
