@@ -101,17 +101,23 @@ def play(
                     action = learner.step(learner.engine, seen, reward, False, NO_ACTION, NULL)
 
 
-def follow(const int32_t[:, :, ::1] actions, const int32_t[::1] states, int start, int64_t horizon):
-    """The level taken in each of `states`, from `start` and again after each `horizon` bars."""
-    cdef int32_t[::1] taken = np.empty_like(states)
-    cdef Py_ssize_t bar, period = 0, last = actions.shape[0] - 1
-    cdef int32_t held = start
+def follow(
+    const int32_t[:, :, ::1] actions,
+    const int32_t[:, ::1] states,
+    const int32_t[::1] starts,
+    int64_t horizon,
+):
+    """The level taken in each of `states`, by (bar, path): from `starts`, and from there again
+    after each `horizon` bars."""
+    cdef int32_t[:, ::1] taken = np.empty_like(states)
+    cdef Py_ssize_t bar, path, period = 0, last = actions.shape[0] - 1
+    cdef int32_t held
     with nogil:
         for bar in range(states.shape[0]):
-            if period == horizon:
-                period, held = 0, start
-            if states[bar] >= 0:
-                held = actions[min(period, last), states[bar], held]
-            taken[bar] = held
-            period += 1
+            for path in range(states.shape[1]):
+                held = taken[bar - 1, path] if period else starts[path]
+                if states[bar, path] >= 0:
+                    held = actions[min(period, last), states[bar, path], held]
+                taken[bar, path] = held
+            period = period + 1 if period + 1 < horizon else 0
     return np.asarray(taken)

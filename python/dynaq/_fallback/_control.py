@@ -53,13 +53,14 @@ def play(
                 action = learner.step(seen, reward)
 
 
-def follow(actions: Indices, states: Indices, start: int, horizon: int) -> Indices:
-    table, last, held, taken = actions.data, len(actions) - 1, start, []
-    for bar, state in enumerate(states.tolist()):
-        period = bar % horizon
-        if period == 0:
-            held = start
-        if state >= 0:
-            held = table[min(period, last), state, held]
-        taken.append(held)
-    return np.array(taken, np.int32)
+def follow(actions: Indices, states: Indices, starts: Indices, horizon: int) -> Indices:
+    table, last, taken = actions.data, len(actions) - 1, np.empty_like(states)
+    for path, start in enumerate(starts.tolist()):
+        for bar, state in enumerate(states[:, path].tolist()):
+            period = bar % horizon
+            if period == 0:
+                held = start
+            if state >= 0:
+                held = table[min(period, last), state, held]
+            taken[bar, path] = held
+    return taken

@@ -86,7 +86,8 @@ class Policy:
         if states.max(initial=-1) >= self.grid.n_states:
             raise IndexError("a market state lies outside this policy's table")
         horizon = horizon or self.horizon or len(states)
-        return core.control.follow(self.by_period, states, self.index(start), horizon)
+        starts = np.array([self.index(start)], np.int32)
+        return core.control.follow(self.by_period, states.reshape(-1, 1), starts, horizon)[:, 0]
 
     def table(self, most_levels: int | None = None) -> "pd.DataFrame":
         """The policy in figures.

@@ -125,27 +125,24 @@ class ForecastStrategy(BaseStrategy[Forecaster]):
         """A tie or a missing forecast keeps the position."""
         levels, forecasts = self.levels, self._predict(seen)
         taken = np.empty(forecasts.shape, dtype=np.int32)
-        places = np.abs(levels - held[:, None]).argmin(axis=1)
+        places = np.abs(levels - held[:, None]).argmin(axis=1).astype(np.int32)
         size = _CELLS_AT_ONCE // (len(levels) ** 2 * len(held)) + 1
         for start in range(0, len(taken), size):
             part = slice(start, start + size)
             actions = self._best_actions(seen[part], forecasts[part])
-            bars = np.arange(actions.shape[1], dtype=np.int32)
-            for symbol, place in enumerate(places.tolist()):
-                taken[part, symbol] = core.control.follow(
-                    actions[symbol][None], bars, place, len(bars)
-                )
+            cases = np.arange(len(actions), dtype=np.int32).reshape(-1, len(held))
+            taken[part] = core.control.follow(actions[None], cases, places, len(cases))
             places = taken[part][-1]
         return Decisions(levels[taken], forecasts)
 
     def _best_actions(self, seen: Observations, forecasts: Floats) -> Any:
-        """By (symbol, bar, position held): the position to take."""
-        levels, known = self.levels, np.isfinite(forecasts.T).ravel()
-        charges = seen.charges(levels, slice(None), self.model.periods).transpose(3, 2, 0, 1)
-        gains = (forecasts.T[..., None, None] * levels - charges).reshape(-1, *charges.shape[2:])
+        """By (case, position held): the position to take. Each symbol on each bar is a case."""
+        levels, expected = self.levels, forecasts.reshape(-1, 1, 1)
+        charges = seen.charges(levels, slice(None), self.model.periods)
+        gains = expected * levels - charges.reshape(len(levels), len(levels), -1).transpose(2, 0, 1)
         gains[:, :, ~np.isin(levels, self.positions)] = -np.inf
-        actions = best_levels(gains, known).reshape(charges.shape[:3])
-        actions[seen.closed.T] = levels.searchsorted(0.0)
+        actions = best_levels(gains, np.isfinite(forecasts).ravel())
+        actions[seen.closed.ravel()] = levels.searchsorted(0.0)
         return actions
 
     def _learn(self, seen: Observations) -> Forecaster:

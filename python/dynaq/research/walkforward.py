@@ -236,6 +236,8 @@ class WalkForward(Result):
         return figures | {"In sample and out of sample": self.plot_folds()}
 
     def _full_size(self) -> Floats:
-        if self.terms.fractional or self._folds[-1].fitted.hedge:
+        if self.terms.fractional:
             return super()._full_size()
+        if self._folds[-1].fitted.hedge:  # half of the cash in each leg
+            return np.asarray(self.terms.cash / 2 / np.maximum(np.abs(self.panel.closes[0]), 1e-9))
         return np.full(self.panel.n_symbols, max(map(abs, self._folds[-1].fitted.positions)))

@@ -34,10 +34,8 @@ def positions_taken(policy: Policy, states: Indices, held: Floats, closed: Bools
     if closed.any():  # one more state, in which every position leads to none
         states = np.where(closed, np.int32(policy.grid.n_states), states)
         actions = np.pad(actions, ((0, 0), (0, 1), (0, 0)), constant_values=policy.index(0.0))
-    starts = np.abs(policy.levels - held[:, None]).argmin(axis=1).tolist()
-    paths = zip(np.ascontiguousarray(states.T), starts, strict=True)
-    taken = np.array([core.control.follow(actions, path, at, len(path)) for path, at in paths])
-    return policy.levels.take(np.ascontiguousarray(taken.T))
+    starts = np.abs(policy.levels - held[:, None]).argmin(axis=1).astype(np.int32)
+    return policy.levels.take(core.control.follow(actions, states, starts, len(states)))
 
 
 def say_of_each(policy: Policy) -> dict[str, float]:
