@@ -36,6 +36,7 @@ class Panel:
     fills: Floats
     symbols: "pd.Index[Any] | None" = None  # None for the bars of one asset
     spreads: Floats | None = None  # from the column that the costs name
+    name: str = ""  # the symbol of one asset's bars, if the file that they came from gave it
 
     @classmethod
     def of(cls, data: Any, terms: Terms) -> Self:
@@ -60,9 +61,9 @@ class Panel:
         spreads = None
         if terms.costs.spread_column:
             spreads = join([_spreads(*item, terms) for item in by_symbol.items()], copy=True)
-        panel = cls(
-            times, joined, joined if at_closes else join(fills, copy=False), symbols, spreads
-        )
+        name = by_symbol[None].attrs.get("symbol", "") if symbols is None else ""
+        tradable = joined if at_closes else join(fills, copy=False)
+        panel = cls(times, joined, tradable, symbols, spreads, name)
         return panel._checked(terms)
 
     @classmethod
@@ -108,15 +109,6 @@ class Panel:
     @property
     def n_symbols(self) -> int:
         return int(self.closes.shape[1])
-
-    @property
-    def name(self) -> str:
-        """The symbol of one asset's bars, if the file that they were read from gave it."""
-        return (
-            ""
-            if self.symbols is not None or not self.viewed
-            else self.viewed[0].attrs.get("symbol", "")
-        )
 
     @cached_property
     def clock(self) -> Clock:
@@ -190,6 +182,8 @@ def _spreads(symbol: Hashable, bars: pd.DataFrame, terms: Terms) -> Floats:
     if (unsound := ~(np.isfinite(spreads) & (spreads >= 0)) & ~np.isnan(closes)).any():
         time = stamp(bars.index[int(unsound.argmax())])
         raise ValueError(f"the spread{whose} on {time} is missing or negative; correct it")
+    if not len(bars):
+        return spreads
     if not len(bars):
         return spreads
     usual, price = np.nanmean(spreads) * terms.costs.spread_unit, np.nanmean(np.abs(closes))
