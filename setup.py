@@ -40,5 +40,6 @@ for extension in extensions:
 
 # dynaq.get_include() finds the C runtime inside the package, also in an editable install.
 shutil.copytree("qcore/include", "python/dynaq/include", dirs_exist_ok=True)
+shutil.copy("qcore/_qcore.pxd", "python/dynaq")  # for `from dynaq._qcore cimport ...`
 
 setup(ext_modules=extensions, options={"build_ext": {"parallel": os.cpu_count()}})

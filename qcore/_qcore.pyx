@@ -11,23 +11,30 @@ from _qcore cimport NO_ACTION
 include "sampling.pxi"  # random words and alias tables
 include "agent.pxi"  # the settings, the tables and the schedules
 include "policy.pxi"  # the best value in a state, and the epsilon-greedy choice
+include "traces.pxi"  # eligibility traces
 include "model.pxi"  # what each state and action has led to
 include "sweeping.pxi"  # prioritized sweeping
-include "loops.pxi"  # real transitions from an MDP or a log
+include "loops.pxi"  # real transitions from an MDP, a simulator or a log
+include "simulators.pxi"  # calling users' functions
 include "speed.pxi"  # prefetching and specialising, which change no result
 include "engine.pxi"  # what Python and compiled hosts call
 
 
-cdef inline void update(
+cdef inline double update(
     Agent* agent, int table, Py_ssize_t pair, double reward, double next_value
 ) noexcept nogil:
-    """Q(S, A) <- Q(S, A) + alpha [R + gamma V(S') - Q(S, A)]"""
+    """Q(S, A) <- Q(S, A) + alpha [R + gamma V(S') - Q(S, A)]. Return the error."""
     cdef Py_ssize_t entry = table * agent.n_pairs + pair
     cdef double target = reward + agent.gamma * next_value
+    if agent.gain_rate:  # average reward: values are relative to the gain, and gamma is 1
+        target -= agent.now.gain
     cdef double error = target - agent.q[entry]
     cdef double change = next_alpha(agent, entry) * error
     agent.q[entry] += change
     agent.now.change = larger(agent.now.change, fabs(change))
+    if agent.gain_rate:
+        agent.now.gain += agent.gain_rate * change
+    return error
 
 
 cdef inline double state_value(const Agent* agent, Row row, int table) noexcept nogil:
@@ -59,7 +66,11 @@ cdef inline Py_ssize_t real_step(
         next_value = row.first[seen.next_action]
     else:
         next_value = state_value(agent, row, table)
-    update(agent, table, pair, seen.reward, next_value)
+    if agent.traces == NULL:
+        update(agent, table, pair, seen.reward, next_value)
+    else:
+        open_trace(agent, seen.state, pair, -1 if seen.terminated else seen.next_state)
+        update_traced(agent, update(agent, table, pair, seen.reward, next_value))
     if model is not None:
         dyna_step(agent, model, seen, old_value)
 
@@ -67,8 +78,9 @@ cdef inline Py_ssize_t real_step(
         return NO_ACTION
     if agent.rule == SARSA:
         return seen.next_action
-    if agent.rule == Q_LEARNING and model is None and seen.next_state != seen.state:
-        return epsilon_greedy(agent, row, next_value)  # still the best value in that row
+    if agent.rule == Q_LEARNING and model is None and agent.traces == NULL:
+        if seen.next_state != seen.state:  # so the best value in that row is still the same
+            return epsilon_greedy(agent, row, next_value)
     return epsilon_greedy(agent, row, best_value(row))
 
 

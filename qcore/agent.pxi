@@ -31,6 +31,15 @@ cdef struct Progress:
     double epsilon_clock
     double epsilon
     double change  # the largest update since it was last read
+    double gain  # the estimate of the average reward; 0 with discounting
+    Py_ssize_t n_traces
+    Py_ssize_t trace_state  # where the traced steps led; the traces lapse if the next is elsewhere
+
+
+cdef struct Trace:
+    Py_ssize_t pair
+    double alpha  # the pair's step size when it was visited
+    double eligibility
 
 
 cdef struct Agent:
@@ -39,6 +48,8 @@ cdef struct Agent:
     Py_ssize_t n_pairs
     int rule
     double gamma
+    double gain_rate  # the gain's share of each update; 0 with discounting
+    double trace_decay  # lambda
     Rate alpha
     Rate epsilon
     bint sweeps  # whether planning is by prioritized sweeping
@@ -49,6 +60,7 @@ cdef struct Agent:
     int64_t* visits
     int64_t* tried_at  # for each pair, the real step that last took it; NULL with no bonus
     uint8_t* usable  # the masks to use where no real step supplies one; NULL if there are none
+    Trace* traces  # room for n_pairs + 1; NULL if trace_decay is 0
     int32_t* ties  # room for n_actions
     Progress now
 
@@ -82,12 +94,17 @@ cdef inline double ticked(const Rate* rate, double clock) noexcept nogil:
     return clock + 1.0 if rate.kind == HARMONIC else larger(clock * rate.shape, rate.floor)
 
 
-cdef inline double next_alpha(Agent* agent, Py_ssize_t entry) noexcept nogil:
+cdef inline double alpha_of(const Agent* agent, Py_ssize_t entry) noexcept nogil:
     if agent.alpha.kind == CONSTANT:
         return agent.alpha.scale
-    cdef double clock = agent.clocks[entry]
-    agent.clocks[entry] = ticked(&agent.alpha, clock)
-    return rate_at(&agent.alpha, clock)
+    return rate_at(&agent.alpha, agent.clocks[entry])
+
+
+cdef inline double next_alpha(Agent* agent, Py_ssize_t entry) noexcept nogil:
+    cdef double alpha = alpha_of(agent, entry)
+    if agent.alpha.kind != CONSTANT:
+        agent.clocks[entry] = ticked(&agent.alpha, agent.clocks[entry])
+    return alpha
 
 
 cdef inline void count_visit(Agent* agent, Py_ssize_t pair) noexcept nogil:

@@ -3,15 +3,16 @@
 # dynaq.rl checks the arguments of all but `start` and `step`, and calls those others inside
 # `with engine.claim():`, so that threads take turns.
 
+from cpython.buffer cimport PyBUF_STRIDES
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.pycapsule cimport PyCapsule_New
 from cpython.ref cimport Py_DECREF, Py_INCREF
-from libc.math cimport NAN
 
 from _qcore cimport CAPSULE_NAME, Learner, open_capsule
 
 
 cdef object TRUE = np.True_, FALSE = np.False_, INT64 = np.int64, INT32 = np.int32
+cdef object NDARRAY = np.ndarray
 
 
 cdef inline int64_t index_of(value) except? -1:
@@ -21,6 +22,33 @@ cdef inline int64_t index_of(value) except? -1:
         return REFUSED
     cdef int64_t index = PyLong_AsLongLongAndOverflow(value, &overflow)
     return index if index >= 0 else REFUSED
+
+
+cdef bint read_flags(flags, uint8_t* mask, Py_ssize_t size) except -1:
+    """Copy `flags` into `mask`, and say whether they were plainly `size` zeros and ones."""
+    cdef Py_buffer view
+    cdef Py_ssize_t i
+    cdef uint64_t flag, seen = 0
+    cdef const char* item
+    if type(flags) is NDARRAY:
+        PyObject_GetBuffer(flags, &view, PyBUF_STRIDES)
+        if view.ndim != 1 or view.shape[0] != size or view.itemsize not in (1, 8):
+            seen = 2
+        for i in range(0 if seen else size):
+            item = <const char*>view.buf + i * view.strides[0]
+            flag = <uint8_t>item[0]
+            if view.itemsize == 8:
+                memcpy(&flag, item, 8)
+            mask[i], seen = <uint8_t>flag, seen | flag
+        PyBuffer_Release(&view)
+        return seen <= 1
+    if type(flags) is not list and type(flags) is not tuple or len(flags) != size:
+        return False
+    for i in range(size):
+        each = flags[i]
+        flag = 1 if each is True else 0 if each is False else index_of(each)
+        mask[i], seen = <uint8_t>flag, seen | flag
+    return seen <= 1
 
 
 @cython.final
@@ -33,6 +61,7 @@ cdef class Engine:
     cdef readonly object usable_table
     cdef const uint8_t* allowed  # the masks that always hold; NULL if there are none
     cdef uint8_t* offered  # the mask of the choice in hand
+    cdef object clocks
     cdef uint8_t* last_actions
     cdef Py_ssize_t state, action  # of the episode that `start` began; -1 if there is none
     cdef Episode episode  # the one that `train` left open
@@ -44,20 +73,24 @@ cdef class Engine:
         agent.n_states, agent.n_actions = settings.shape
         agent.n_pairs = agent.n_states * agent.n_actions
         agent.rule, agent.gamma = settings.rule_number, settings.gamma
-        agent.alpha, agent.epsilon = settings.alpha_rate._asdict(), settings.epsilon_rate._asdict()
+        agent.gain_rate, agent.trace_decay = settings.gain_rate, settings.trace_decay
         agent.sweeps = settings.prioritized
         agent.planning_steps, agent.bonus = settings.planning_steps, settings.exploration_bonus
-        self.owned = list(arrays)
+        self.owned = list(arrays._replace(clocks=None))
+        self.use_schedules(settings, arrays.clocks)
         agent.q = <double*>address(arrays.q, settings.n_tables * agent.n_pairs * 8)
-        agent.clocks = <double*>address(arrays.clocks, settings.n_tables * agent.n_pairs * 8)
         agent.visits = <int64_t*>address(arrays.visits, agent.n_pairs * 8)
         agent.tried_at = <int64_t*>address(arrays.tried_at, agent.n_pairs * 8)
+        if agent.trace_decay:
+            agent.traces = <Trace*>zeros(self.owned, (agent.n_pairs + 1) * sizeof(Trace))
         agent.ties = <int32_t*>zeros(self.owned, agent.n_actions * 4)
         self.allowed = <uint8_t*>address(arrays.allowed, agent.n_pairs)
         self.offered = <uint8_t*>zeros(self.owned, agent.n_actions)
         self.last_actions = <uint8_t*>zeros(self.owned, agent.n_states)
         self.model = DynaModel(settings, arrays.priorities) if settings.has_model else None
-        self.calls = Learner(<void*>self, start_for_host, step_for_host)
+        self.calls = Learner(
+            <void*>self, start_for_host, step_for_host, agent.n_states, agent.n_actions
+        )
 
     def claim(self):
         return self
@@ -77,6 +110,11 @@ cdef class Engine:
         Py_INCREF(self)
         return capsule
 
+    def use_schedules(self, settings, clocks):
+        self.agent.clocks = <double*>address(clocks, settings.n_tables * self.agent.n_pairs * 8)
+        self.agent.alpha, self.clocks = settings.alpha_rate._asdict(), clocks
+        self.agent.epsilon = settings.epsilon_rate._asdict()
+
     def use_masks(self, usable):
         self.agent.usable = <uint8_t*>address(usable, self.agent.n_pairs)
         self.usable_table = usable
@@ -85,14 +123,25 @@ cdef class Engine:
         """The scalars, in the order of dynaq.rl.settings.Cursor."""
         cdef Progress now = self.agent.now
         cdef Episode left = self.episode
-        episodes = self.state, self.action, left.state, left.action, left.total, left.length
-        return now.counter, now.steps, now.epsilon_clock, *episodes
+        cdef const Trace* live = self.agent.traces
+        traces = [(live[i].pair, live[i].alpha, live[i].eligibility) for i in range(now.n_traces)]
+        return (
+            now.counter, now.steps, now.epsilon_clock, self.state, self.action,
+            left.state, left.action, left.total, left.length, now.gain, now.trace_state, traces,
+        )
 
     def seek(self, cursor):
-        cdef double epsilon = rate_at(&self.agent.epsilon, cursor.epsilon_clock)
-        self.agent.now = Progress(cursor.counter, cursor.steps, cursor.epsilon_clock, epsilon, 0.0)
-        self.state, self.action = cursor.state, cursor.action
-        self.episode = Episode(cursor.position, cursor.next_action, cursor.gain, cursor.length)
+        cdef Progress* now = &self.agent.now
+        cdef Episode* left = &self.episode
+        cdef Trace* live = self.agent.traces
+        cdef Py_ssize_t i
+        (
+            now.counter, now.steps, now.epsilon_clock, self.state, self.action,
+            left.state, left.action, left.total, left.length, now.gain, now.trace_state, traces,
+        ) = cursor
+        now.epsilon, now.n_traces = rate_at(&self.agent.epsilon, now.epsilon_clock), len(traces)
+        for i in range(now.n_traces):
+            live[i].pair, live[i].alpha, live[i].eligibility = traces[i]
 
     @property
     def epsilon(self):
@@ -129,10 +178,10 @@ cdef class Engine:
     cdef int64_t begin(self, int64_t state, const uint8_t* given) except FAILED nogil:
         if not 0 <= state < self.agent.n_states or not self.offer(state, given):
             return REFUSED
-        self.state, self.action = state, act(&self.agent, state, self.offered)
+        self.state, self.action = state, first_action(&self.agent, state, self.offered)
         return self.action
 
-    cdef inline int64_t advance(
+    cdef int64_t advance(
         self, int64_t state, double reward, bint ends, int64_t taken, const uint8_t* given
     ) except FAILED nogil:
         cdef Py_ssize_t action = self.action if taken == NO_ACTION else taken
@@ -142,6 +191,7 @@ cdef class Engine:
             or not 0 <= action < self.agent.n_actions
             or not 0 <= state < self.agent.n_states
             or not fabs(reward) <= MAX_REWARD
+            or (ends and self.agent.gain_rate)
             or (self.allowed and not self.allowed[self.state * self.agent.n_actions + action])
         ):
             return REFUSED
@@ -149,21 +199,25 @@ cdef class Engine:
             if not self.offer(state, given):
                 return REFUSED
             seen.mask = self.offered
+        if self.agent.rule == SARSA and action != self.action:
+            self.agent.now.trace_state = -1  # the last target counted on another action
         self.state, self.action = -1, NO_ACTION  # Ctrl-C in planning leaves no episode open
         self.action = real_step(&self.agent, self.model, seen, True)
         self.state = -1 if ends else state
         return self.action
 
-    def start(self, int64_t state, bytes mask):
+    def start(self, int64_t state, allowed):
         """Return NotImplemented, having changed nothing, if no action is allowed."""
         with self:
-            action = self.begin(state, NULL if mask is None else <uint8_t*>mask)
+            if allowed is not None and not read_flags(allowed, self.offered, self.agent.n_actions):
+                return NotImplemented
+            action = self.begin(state, NULL if allowed is None else self.offered)
             return NotImplemented if action == REFUSED else action
 
-    def step(self, next_state, reward, terminated, taken, bytes mask):
+    def step(self, next_state, reward, terminated, taken, allowed):
         """Return NotImplemented, having changed nothing, unless all is plainly in order."""
         cdef bint ends = terminated is True or terminated is TRUE
-        cdef const uint8_t* given = NULL if mask is None else <uint8_t*>mask
+        cdef uint8_t* given = NULL if allowed is None or ends else self.offered
         cdef int64_t state = index_of(next_state)
         cdef int64_t action = NO_ACTION if taken is None else index_of(taken)
         cdef double amount = NAN
@@ -173,6 +227,8 @@ cdef class Engine:
             return NotImplemented
         self.__enter__()
         try:
+            if given and not read_flags(allowed, given, self.agent.n_actions):
+                return NotImplemented
             if self.agent.planning_steps >= 1000:  # long enough to let other threads run
                 with nogil:
                     action = self.advance(state, amount, ends, action, given)
@@ -186,30 +242,60 @@ cdef class Engine:
         with nogil:
             plan(&self.agent, self.model, n)
 
-    def train(self, sampler, masks, int64_t steps, int64_t max_length, returns, lengths):
-        """Stop after `steps`, or once `returns` is full. Return steps taken and episodes ended."""
+    cdef Stretch stretch_of(self, masks, steps, max_length, returns, lengths) except *:
+        cdef Stretch stretch = Stretch(steps, max_length, 0, len(returns), NULL, NULL, NULL, 0)
+        stretch.returns = <double*>address(returns, stretch.max_ended * 8)
+        stretch.lengths = <int64_t*>address(lengths, stretch.max_ended * 8)
+        stretch.masks = <uint8_t*>address(masks, self.agent.n_pairs)
+        return stretch
+
+    cdef void close_episode(self) noexcept:
+        """Until a stretch hands its episode back, so that an error leaves none half done."""
+        self.episode.state, self.episode.action = -1, NO_ACTION
+        self.episode.total, self.episode.length = 0.0, 0
+
+    def train(self, sampler, masks, int64_t steps, max_length, returns, lengths):
+        """In an MDP. After `sampler` and `masks`, this is a dynaq.rl.history.Advance."""
         cdef Py_ssize_t n_pairs = self.agent.n_pairs, n_slots = len(sampler.slots)
-        cdef Py_ssize_t room = len(returns), n_starts = len(sampler.starts)
-        cdef Stretch stretch = Stretch(steps, max_length, 0, room, NULL, NULL)
-        stretch.returns = <double*>address(returns, room * 8)
-        stretch.lengths = <int64_t*>address(lengths, room * 8)
-        cdef Rollout mdp = Rollout(
-            self.episode,
-            stretch,
-            <Slot*>address(sampler.slots, n_slots * sizeof(Slot)),
-            <int64_t*>address(sampler.offsets, (n_pairs + 1) * 8),
-            sampler.width,
-            <double*>address(sampler.rewards, 8 * (n_slots if sampler.by_slot else n_pairs)),
-            sampler.by_slot,
-            <Slot*>address(sampler.starts, n_starts * sizeof(Slot)),
-            n_starts,
-            <uint8_t*>address(masks, n_pairs),
-            self.last_actions,
-        )
+        cdef Rollout mdp
+        mdp.episode = self.episode
+        mdp.stretch = self.stretch_of(masks, steps, max_length, returns, lengths)
+        mdp.slots, mdp.width = <Slot*>address(sampler.slots, n_slots * sizeof(Slot)), sampler.width
+        mdp.offsets = <int64_t*>address(sampler.offsets, (n_pairs + 1) * 8)
+        mdp.rewards_by_slot, mdp.n_starts = sampler.by_slot, len(sampler.starts)
+        n_rewards = n_slots if sampler.by_slot else n_pairs
+        mdp.rewards = <double*>address(sampler.rewards, n_rewards * 8)
+        mdp.starts = <Slot*>address(sampler.starts, mdp.n_starts * sizeof(Slot))
+        mdp.last_actions = self.last_actions
+        before = self.episode.total
+        self.close_episode()
         with nogil:
             run_specialised(&self.agent, self.model, &mdp)
         self.episode = mdp.episode
-        return steps - mdp.stretch.steps_left, mdp.stretch.n_ended
+        return steps - mdp.stretch.steps_left, mdp.stretch.n_ended, mdp.episode.total - before
+
+    def simulate(self, caller, masks, int64_t steps, max_length, returns, lengths):
+        """As `train`, where `caller` is a dynaq.rl.simulator.Simulation."""
+        cdef Simulation run
+        run.episode = self.episode
+        run.stretch = self.stretch_of(masks, steps, max_length, returns, lengths)
+        run.n_uniforms = len(caller.uniforms)
+        run.uniforms = <double*>address(caller.uniforms, run.n_uniforms * 8)
+        before, addresses = self.episode.total, caller.addresses
+        self.close_episode()
+        if addresses is None:
+            run.reset, run.step, run.memory = reset_in_python, step_in_python, <void*>caller
+            run_specialised(&self.agent, self.model, &run)
+        else:
+            run.reset = <ResetFunction><size_t>addresses[0]
+            run.step = <StepFunction><size_t>addresses[1]
+            run.memory = address(caller.memory, caller.memory.nbytes)
+            with nogil:
+                run_specialised(&self.agent, self.model, &run)
+        if run.stretch.fault:
+            caller.explain(run.bad_state, run.bad_reward, run.stretch.fault == 2)
+        self.episode = run.episode
+        return steps - run.stretch.steps_left, run.stretch.n_ended, run.episode.total - before
 
     def learn(self, states, actions, rewards, next_states, terminated, next_actions):
         """Return how many rows were applied."""
@@ -243,8 +329,9 @@ cdef int64_t step_for_host(
     if action == REFUSED:
         with gil:
             raise ValueError(
-                f"step refused state {state}, reward {reward} and taken={taken}: it needs an open "
-                "episode, a state that exists and allows an action, a finite reward, a legal move"
+                f"step refused state {state}, reward {reward}, terminated={ends} and "
+                f"taken={taken}. It needs an open episode, a state that exists and allows an "
+                "action, a finite reward, an allowed `taken`, and with average_reward no ending."
             )
     return action
 

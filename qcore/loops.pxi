@@ -1,4 +1,4 @@
-# Real transitions, from an MDP and from a log. Twin: _fallback/_qcore.py.
+# Real transitions, from an MDP, a simulator or a log. Twin: _fallback/_qcore.py.
 
 # The episode that training has open.
 cdef struct Episode:
@@ -16,6 +16,8 @@ cdef struct Stretch:
     Py_ssize_t max_ended
     double* returns
     int64_t* lengths
+    const uint8_t* masks  # what both the environment and the learner allow; NULL if that is all
+    int fault  # 0; or 1 if a simulator's step was unusable, and 2 if that step also terminated
 
 
 # Training in an MDP; see dynaq.rl.sampler.
@@ -29,7 +31,6 @@ cdef struct Rollout:
     bint rewards_by_slot
     const Slot* starts
     Py_ssize_t n_starts
-    const uint8_t* masks  # what both the MDP and the learner allow; NULL if that is all
     uint8_t* last_actions  # the one last taken in each state; only a hint for prefetching
 
 
@@ -41,6 +42,15 @@ cdef struct Log:
     const uint8_t* terminated  # or NULL
     const uint64_t* next_actions  # NULL but for SARSA
     Py_ssize_t size  # on return, the rows that were applied
+
+
+ctypedef fused Environment:
+    Rollout
+    Simulation
+
+
+cdef inline const uint8_t* stretch_masks(const Agent* agent, const Stretch* stretch) noexcept nogil:
+    return stretch.masks if agent.usable else NULL  # a loop specialised for no masks sees NULL
 
 
 cdef inline Py_ssize_t sample_start(Agent* agent, const Rollout* mdp) noexcept nogil:
@@ -69,23 +79,35 @@ cdef inline Py_ssize_t sample_step(Agent* agent, const Rollout* mdp, double* rew
     return either(kept, slot.own, slot.alias)
 
 
-cdef inline int run_episodes(Agent* agent, DynaModel model, Rollout* mdp) except -1 nogil:
-    cdef Episode* episode = &mdp.episode
-    cdef Stretch* stretch = &mdp.stretch
+cdef inline int run_episodes(Agent* agent, DynaModel model, Environment* env) except -1 nogil:
+    cdef Episode* episode = &env.episode
+    cdef Stretch* stretch = &env.stretch
     cdef Transition seen
     cdef Py_ssize_t outcome
     cdef double reward = 0.0
-    cdef const uint8_t* masks = mdp.masks if agent.usable else NULL  # known when specialised
+    cdef const uint8_t* masks = stretch_masks(agent, stretch)
     while stretch.steps_left > 0:
         if episode.state < 0:
-            episode.state = sample_start(agent, mdp)
-            episode.action = act(agent, episode.state, mask_at(agent, masks, episode.state))
-        outcome = sample_step(agent, mdp, &reward)
+            if Environment is Rollout:
+                episode.state = sample_start(agent, env)
+            else:
+                episode.state = simulate_start(agent, env)
+                if episode.state == FAULT:
+                    break
+            seen.mask = mask_at(agent, masks, episode.state)
+            episode.action = first_action(agent, episode.state, seen.mask)
+        if Environment is Rollout:
+            outcome = sample_step(agent, env, &reward)
+        else:
+            outcome = simulate_step(agent, env, &reward)
+            if outcome == FAULT:
+                break
         stretch.steps_left -= 1
         episode.total += reward
         episode.length += 1
         if outcome >= 0:
-            prefetch_state(agent, mdp, outcome)
+            if Environment is Rollout:
+                prefetch_state(agent, env, outcome)
             seen = Transition(episode.state, episode.action, reward, outcome, False, NULL, 0)
             seen.mask = mask_at(agent, masks, outcome)
             episode.state, episode.action = outcome, real_step(agent, model, seen, True)

@@ -53,6 +53,14 @@ cdef inline bint offers(Row row, Py_ssize_t action) noexcept nogil:
     return row.mask == NULL or row.mask[action] != 0
 
 
+cdef inline bint offers_any(Row row) noexcept nogil:
+    cdef Py_ssize_t action
+    cdef bint found = row.mask == NULL
+    for action in range(0 if found else row.size):
+        found |= row.mask[action]
+    return found
+
+
 cdef inline double value_of(Row row, Py_ssize_t action) noexcept nogil:
     cdef double value = row.first[action]
     if row.second != NULL:
@@ -140,8 +148,12 @@ cdef inline Py_ssize_t epsilon_greedy(Agent* agent, Row row, double best) noexce
     return agent.ties[take(&pick, count)]
 
 
-cdef inline Py_ssize_t act(Agent* agent, Py_ssize_t state, const uint8_t* mask) noexcept nogil:
+cdef inline Py_ssize_t first_action(
+    Agent* agent, Py_ssize_t state, const uint8_t* mask
+) noexcept nogil:
+    """The first action of an episode, which owes nothing to earlier steps."""
     cdef Row row = row_at(agent, state, mask)
+    agent.now.trace_state = -1
     return epsilon_greedy(agent, row, best_value(row))
 
 

@@ -16,6 +16,7 @@ cdef struct Batch:
 
 ctypedef fused Job:
     Rollout
+    Simulation
     Log
     Batch
 
@@ -36,7 +37,7 @@ cdef int run_specialised(Agent* agent, DynaModel model, Job* job) except -1 nogi
     """Each line inlines the job's loop again, and the compiler folds that line's constants in."""
     if model is not None and Job is not Batch:
         return run(agent, model, job)
-    if agent.rule != Q_LEARNING or agent.tried_at != NULL:
+    if agent.rule != Q_LEARNING or agent.tried_at or agent.traces or agent.gain_rate:
         return run_as(agent, model, job, agent.n_actions, False, agent.usable)
     if agent.usable != NULL:
         return run_as(agent, model, job, agent.n_actions, True, agent.usable)
@@ -58,6 +59,7 @@ cdef inline int run_as(
     local_agent.n_actions, local_agent.usable, local_agent.sweeps = n_actions, usable, False
     if plain:
         local_agent.rule, local_agent.tried_at = Q_LEARNING, NULL
+        local_agent.traces, local_agent.gain_rate = NULL, 0.0
     if Job is Batch:
         run(&local_agent, model, &local_job)
     else:

@@ -17,6 +17,12 @@ typedef struct dq_learner {
     int64_t (*start)(void *engine, int64_t state, const uint8_t *allowed);
     int64_t (*step)(void *engine, int64_t next_state, double reward, int terminated, int64_t taken,
                     const uint8_t *allowed);
+    int64_t n_states, n_actions;
 } dq_learner;
+
+/* The functions of a dynaq.Simulator. Each returns a state. `*terminated` starts as 0. */
+typedef int64_t (*dq_reset_function)(void *memory, const double *uniforms);
+typedef int64_t (*dq_step_function)(void *memory, int64_t action, const double *uniforms,
+                                    double *reward, int *terminated);
 
 #endif

@@ -35,14 +35,24 @@ class Agent:
         self.n_pairs: int = settings.n_states * settings.n_actions
         self.rule: str = settings.rule
         self.gamma: float = settings.gamma
-        self.alpha: float = settings.alpha_rate.scale  # if it is constant
-        self.alpha_rate, self.epsilon_rate = settings.alpha_rate, settings.epsilon_rate
-        self.q, self.clocks, self.visits = flat(arrays.q), flat(arrays.clocks), flat(arrays.visits)
+        self.gain_rate: float = settings.gain_rate
+        self.use_schedules(settings, arrays.clocks)
+        self.q, self.visits = flat(arrays.q), flat(arrays.visits)
         self.usable: Any = None  # the masks to use where no real step supplies one
         self.usable_table: Bools | None = None  # the same, as an array
         self.random = SplitMix64(0)
         self.steps = 0
-        self.epsilon = self.epsilon_clock = self.change = 0.0
+        self.epsilon = self.epsilon_clock = self.change = self.gain = 0.0
+        self.traces: list[tuple[int, float, float]] = []  # pair, alpha and eligibility
+        self.trace_state = -1  # where the traced steps led
+
+    def use_schedules(self, settings: Any, clocks: Any) -> None:
+        self.alpha: float = settings.alpha_rate.scale  # if it is constant
+        self.alpha_rate, self.epsilon_rate = settings.alpha_rate, settings.epsilon_rate
+        self.clocks = flat(clocks)
+
+    def alpha_of(self, entry: int) -> float:
+        return self.alpha if self.clocks is None else rate_at(self.alpha_rate, self.clocks[entry])
 
     def next_alpha(self, entry: int) -> float:
         if self.clocks is None:
@@ -88,3 +98,8 @@ class Agent:
         else:
             candidates = [action for action, value in enumerate(row) if value == best]
         return candidates[word % 2**32 * len(candidates) >> 32]
+
+    def first_action(self, state: int, mask: Mask) -> int:
+        """The first action of an episode, which owes nothing to earlier steps."""
+        self.trace_state = -1
+        return self.epsilon_greedy(state, mask)

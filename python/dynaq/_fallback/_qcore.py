@@ -1,5 +1,6 @@
 """Q-learning and Dyna-Q, written plainly: the twin of qcore/_qcore.pyx, with the same bits."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import reduce
 from itertools import repeat
@@ -16,6 +17,7 @@ from dynaq._fallback._model import DynaModel
 from dynaq._fallback._sampling import SplitMix64, sample_slots, take
 from dynaq._fallback._sampling import build_aliases as build_aliases
 from dynaq._fallback._sweeping import Sweeper
+from dynaq._fallback._traces import open_trace, update_traced
 
 NO_ACTION = -1
 MAX_REWARD = 1e100
@@ -25,6 +27,10 @@ _BETWEEN_EPISODES = (-1, NO_ACTION, 0.0, 0)
 
 def _is_index(value: Any, limit: int) -> bool:
     return type(value) in _PLAIN_INTEGERS and 0 <= value < limit
+
+
+def _is_mask(value: Any, size: int) -> bool:
+    return type(value) is np.ndarray and value.dtype == bool and value.shape == (size,)
 
 
 class Engine(Agent):
@@ -41,15 +47,18 @@ class Engine(Agent):
         self.state = self.action = -1  # of the episode that `start` began
         self.episode = _BETWEEN_EPISODES  # the one that `train` left open
 
-    def update(self, table: int, pair: int, reward: float, next_value: float) -> None:
-        """Q(S, A) <- Q(S, A) + alpha [R + gamma V(S') - Q(S, A)]"""
+    def update(self, table: int, pair: int, reward: float, next_value: float) -> float:
+        """Q(S, A) <- Q(S, A) + alpha [R + gamma V(S') - Q(S, A)]. Return the error."""
         entry = table * self.n_pairs + pair
-        target = reward + self.gamma * next_value
-        error = target - self.q[entry]
+        target = reward + self.gamma * next_value - self.gain  # the gain is 0 with discounting
+        error: float = target - self.q[entry]
         change = self.next_alpha(entry) * error
         self.q[entry] += change
         if abs(change) > self.change:
             self.change = abs(change)
+        if self.gain_rate:
+            self.gain += self.gain_rate * change
+        return error
 
     def state_value(self, state: int, mask: Mask, table: int) -> float:
         """V(S'), which is all that the rules differ in. SARSA's is Q(S', A')."""
@@ -80,7 +89,11 @@ class Engine(Agent):
             next_value = self.q[outcome * self.n_actions + next_action]
         else:
             next_value = self.state_value(outcome, mask, table)
-        self.update(table, pair, reward, next_value)
+        if not self.settings.trace_decay:
+            self.update(table, pair, reward, next_value)
+        else:
+            open_trace(self, pair, max(outcome, -1))
+            update_traced(self, self.update(table, pair, reward, next_value))
         if self.model:
             self.dyna_step(pair, reward, outcome, old_value)
         return self.epsilon_greedy(outcome, mask) if next_action is None else next_action
@@ -112,21 +125,59 @@ class Engine(Agent):
             next_value = self.state_value(outcome, self.usable_mask(outcome), table)
         self.update(table, pair, reward, next_value)
 
-    def train(
-        self, sampler: Any, masks: Any, steps: int, max_length: int, returns: Floats, lengths: Ints
-    ) -> tuple[int, int]:
-        """Stop after `steps`, or once `returns` is full. Return steps taken and episodes ended."""
+    def train(self, sampler: Any, masks: Any, *limits: Any) -> tuple[int, int, float]:
+        """In an MDP. After `sampler` and `masks`, this is a dynaq.rl.history.Advance."""
         slots, starts, rewards = sampler.slots.data, sampler.starts.data, flat(sampler.rewards)
         offsets = flat(sampler.offsets) or range(0, len(sampler.slots) + 1, sampler.width)
+
+        def reset() -> int:
+            return sample_slots(starts, 0, len(starts), self.random.draw())[0]
+
+        def step(pair: int) -> tuple[int, float]:
+            outcome, slot = sample_slots(
+                slots, offsets[pair], offsets[pair + 1], self.random.draw()
+            )
+            return outcome, rewards[slot if sampler.by_slot else pair]
+
+        return self.run_episodes(reset, step, masks, *limits)
+
+    def simulate(self, caller: Any, masks: Any, *limits: Any) -> tuple[int, int, float]:
+        """As `train`, where `caller` is a dynaq.rl.simulator.Simulation."""
+
+        def draw_uniforms() -> None:
+            for i in range(len(caller.uniforms)):
+                caller.uniforms[i] = (self.random.draw() >> 11) / 2**53
+
+        def reset() -> int:
+            draw_uniforms()
+            return int(caller.reset())
+
+        def step(pair: int) -> tuple[int, float]:
+            draw_uniforms()
+            state, reward, terminated = caller.step(pair % self.n_actions)
+            return ~state if terminated else state, reward
+
+        return self.run_episodes(reset, step, masks, *limits)
+
+    def run_episodes(
+        self,
+        reset: Callable[[], int],
+        step: Callable[[int], tuple[int, float]],
+        masks: Any,
+        steps: int,
+        max_length: int,
+        returns: Floats,
+        lengths: Ints,
+    ) -> tuple[int, int, float]:
         state, action, total, length = self.episode
-        taken = n_ended = 0
+        self.episode = _BETWEEN_EPISODES  # so that an error leaves none half done
+        before, taken, n_ended = total, 0, 0
         while taken < steps and n_ended < len(returns):
             if state < 0:
-                state, _ = sample_slots(starts, 0, len(sampler.starts), self.random.draw())
-                action = self.epsilon_greedy(state, None if masks is None else masks[state])
+                state = reset()
+                action = self.first_action(state, None if masks is None else masks[state])
             pair = state * self.n_actions + action
-            state, slot = sample_slots(slots, offsets[pair], offsets[pair + 1], self.random.draw())
-            reward = rewards[slot if sampler.by_slot else pair]
+            state, reward = step(pair)
             action = self.real_step(pair, reward, state, None if masks is None else masks[state])
             taken, total, length = taken + 1, total + reward, length + 1
             if state < 0 or length >= max_length:
@@ -134,7 +185,7 @@ class Engine(Agent):
                 state, action, total, length = _BETWEEN_EPISODES
                 n_ended += 1
         self.episode = state, action, total, length
-        return taken, n_ended
+        return taken, n_ended, total - before
 
     def learn(self, *columns: Any) -> int:
         """Return how many rows were applied."""
@@ -150,12 +201,12 @@ class Engine(Agent):
             self.real_step(pair, reward, outcome, self.usable_mask(next_state), next_action)
         return len(columns[0])
 
-    def offer(self, state: int, given: bytes | None) -> Mask:
+    def offer(self, state: int, given: Any) -> Mask:
         """What both masks allow. Planning remembers a given one, and the actions ever taken."""
         mask = None if self.allowed is None else self.allowed[state].tolist()
         if given is None:
             return mask
-        mask = [a and b for a, b in zip(given, mask or given, strict=True)]
+        mask = [a and b for a, b in zip(given.tolist(), mask or given.tolist(), strict=True)]
         if any(mask):
             if self.usable is None:
                 self.use_masks(np.ones(self.settings.shape, bool))
@@ -163,16 +214,16 @@ class Engine(Agent):
                 self.usable[pair] = offered or self.visits[pair] > 0
         return mask
 
-    def start(self, state: int, given: bytes | None) -> Any:
+    def start(self, state: int, given: Any) -> Any:
         """Return NotImplemented, having changed nothing, if no action is allowed."""
         with self.claim():
             mask = self.offer(state, given)
             if mask and not any(mask):
                 return NotImplemented
-            self.state, self.action = state, self.epsilon_greedy(state, mask)
+            self.state, self.action = state, self.first_action(state, mask)
             return self.action
 
-    def step(self, state: Any, reward: Any, ends: Any, taken: Any, given: bytes | None) -> Any:
+    def step(self, state: Any, reward: Any, ends: Any, taken: Any, given: Any) -> Any:
         """Return NotImplemented, having changed nothing, unless all is plainly in order."""
         with self.claim():
             action = self.action if taken is None else taken
@@ -183,6 +234,8 @@ class Engine(Agent):
                 and (isinstance(reward, float) or type(reward) is int)
                 and abs(reward) <= MAX_REWARD
                 and isinstance(ends, bool | np.bool_)
+                and not (ends and self.gain_rate)
+                and (given is None or _is_mask(given, self.n_actions))
                 and (self.allowed is None or self.allowed[self.state, action])
             ):
                 return NotImplemented
@@ -190,6 +243,8 @@ class Engine(Agent):
             mask = None if ends else self.offer(state, given)
             if mask and not any(mask):
                 return NotImplemented
+            if self.rule == "sarsa" and action != self.action:
+                self.trace_state = -1  # the last target counted on another action
             self.state = self.action = -1  # Ctrl-C in planning leaves no episode open
             action = self.real_step(pair, float(reward), ~state if ends else state, mask)
             if ends:
@@ -212,12 +267,14 @@ class Engine(Agent):
         self.usable, self.usable_table = flat(usable), usable
 
     def tell(self) -> tuple[Any, ...]:
-        episodes = self.state, self.action, *self.episode
-        return self.random.counter, self.steps, self.epsilon_clock, *episodes
+        clocks = self.random.counter, self.steps, self.epsilon_clock
+        traces = self.trace_state, list(self.traces)
+        return *clocks, self.state, self.action, *self.episode, self.gain, *traces
 
     def seek(self, cursor: Any) -> None:
         counter, self.steps, self.epsilon_clock, self.state, self.action = cursor[:5]
-        self.random, self.episode, self.change = SplitMix64(counter), cursor[5:], 0.0
+        self.random, self.episode = SplitMix64(counter), cursor[5:9]
+        self.gain, self.trace_state, self.traces = cursor[9:]
         self.epsilon = rate_at(self.epsilon_rate, self.epsilon_clock)
 
     def take_change(self) -> float:

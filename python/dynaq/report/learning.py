@@ -15,11 +15,16 @@ from dynaq.report.canvas import BLUE, ORANGE, literal, new_figure
 _MAX_POINTS = 200
 
 
-def learning_curve(returns: Floats, checkpoints: Ints, q_changes: Floats) -> Figure:
-    """Returns by episode, if any episode ended, beside the largest update of Q by step."""
-    figure, axes = new_figure(1, 2 if len(returns) else 1, squeeze=False)
+def learning_curve(
+    returns: Floats, checkpoints: Ints, rewards: Floats, q_changes: Floats
+) -> Figure:
+    """Returns by episode, or if none ended rewards by step, beside the largest update of Q."""
+    figure, axes = new_figure(1, 2 if len(rewards) else 1, squeeze=False)
     if len(returns):
         _draw_returns(axes[0, 0], returns)
+    elif len(rewards):
+        axes[0, 0].plot(checkpoints, rewards, color=BLUE, marker=".")
+        axes[0, 0].set(title="Mean reward of a step", xlabel="Step", xscale="log")
     panel = axes[0, -1]
     panel.plot(checkpoints, q_changes, color=ORANGE, marker=".")
     panel.set(title="Largest update of Q", xlabel="Step")

@@ -1,103 +1,47 @@
 """The bridge to Gymnasium: learning in an environment, and toy-text environments as MDPs."""
 
-import math
 from typing import Any
 
 import numpy as np
 
-from dynaq._checks import Floats, Ints, require_extra
+from dynaq._checks import Floats, Ints
 from dynaq.rl.mdp import MDP
+from dynaq.rl.spaces import Numbering as Numbering
 
 
-class Numbering:
-    """Numbers the members of a Gymnasium space from 0. In a tuple, the last part counts fastest.
-
-    Parameters
-    ----------
-    space
-        A `Discrete` space, or a `Tuple` of them.
-
-    Attributes
-    ----------
-    size
-        How many members there are.
-    """
-
-    def __init__(self, space: Any) -> None:
-        spaces = require_extra("gymnasium.spaces", "gym")
-        self._space = space
-        self._parts: list[Numbering] = []
-        self._start = 0
-        if isinstance(space, spaces.Discrete):
-            self.size, self._start = int(space.n), int(space.start)
-        elif isinstance(space, spaces.Tuple) and space.spaces:
-            self._parts = [Numbering(part) for part in space.spaces]
-            self.size = math.prod(part.size for part in self._parts)
-        else:
-            raise TypeError(
-                f"a table needs Discrete spaces or tuples of them, not {type(space).__name__}; "
-                "wrap the environment so that it bins its values"
-            )
-
-    def index(self, member: Any) -> int:
-        """The state or action number of `member`, an observation or an action."""
-        if not self._parts:
-            index = int(member) - self._start
-            if not 0 <= index < self.size or int(member) != member:
-                raise ValueError(f"{member!r} is not in the space {self._space}")
-            return index
-        index = 0
-        for part, item in zip(self._parts, member, strict=True):
-            index = index * part.size + part.index(item)
-        return index
-
-    def member(self, index: int) -> Any:
-        """The observation or action whose number is `index`."""
-        if not self._parts:
-            return int(index) + self._start
-        items = []
-        for part in reversed(self._parts):
-            index, digit = divmod(index, part.size)
-            items.append(part.member(digit))
-        return tuple(reversed(items))
-
-    def mask(self, mask: Any) -> Any:
-        """One flag for each action number, from a flat mask or a tuple with one for each part."""
-        if not (self._parts and isinstance(mask, tuple)):
-            return mask
-        joint = np.ones(1, np.int8)
-        for part, flags in zip(self._parts, mask, strict=True):
-            joint = np.kron(joint, np.ones(part.size) if flags is None else part.mask(flags))
-        return joint
-
-
-def table_shape(env: Any) -> tuple[int, int]:
+def table_shape(env: Any, bins: Any = None, action_bins: Any = None) -> tuple[int, int]:
     """The size of the table that an environment needs.
 
     Parameters
     ----------
     env
         A Gymnasium environment.
+    bins, action_bins
+        How to cut up `Box` observations and actions; see `Numbering`.
 
     Returns
     -------
     tuple
         `n_states` and `n_actions`, for `QLearner`.
     """
-    return Numbering(env.observation_space).size, Numbering(env.action_space).size
+    states = Numbering(env.observation_space, bins)
+    return states.size, Numbering(env.action_space, action_bins).size
 
 
 class GymPlayer:
     """Steps a learner through a Gymnasium environment."""
 
-    def __init__(self, env: Any, learner: Any) -> None:
+    def __init__(self, env: Any, learner: Any, bins: Any, action_bins: Any) -> None:
         if not hasattr(env, "observation_space"):
             raise TypeError(
-                f"train needs an MDP or a Gymnasium environment, not {type(env).__name__}"
+                "train needs a Simulator, an MDP or a Gymnasium environment, "
+                f"not {type(env).__name__}"
             )
         self._env, self._learner = env, learner
-        self._states, self._actions = Numbering(env.observation_space), Numbering(env.action_space)
-        needed, shape = table_shape(env), (learner.n_states, learner.n_actions)
+        self._states = Numbering(env.observation_space, bins)
+        self._actions = Numbering(env.action_space, action_bins)
+        needed = self._states.size, self._actions.size
+        shape = learner.n_states, learner.n_actions
         if needed != shape:
             raise ValueError(f"this environment needs a QLearner{needed}, not a QLearner{shape}")
         # Each call of `train` reseeds the environment, so the learner's seed fixes the whole run.
@@ -105,10 +49,12 @@ class GymPlayer:
         self._seed: int | None = int(entropy.generate_state(1)[0])
         self._episode: tuple[Any, float, int] = None, 0.0, 0
 
-    def play(self, steps: int, max_length: int, returns: Floats, lengths: Ints) -> tuple[int, int]:
+    def play(
+        self, steps: int, max_length: int, returns: Floats, lengths: Ints
+    ) -> tuple[int, int, float]:
         env, learner, states, actions = self._env, self._learner, self._states, self._actions
         action, total, length = self._episode
-        taken = n_ended = 0
+        before, taken, n_ended = total, 0, 0
         while taken < steps and n_ended < len(returns):
             if action is None:
                 (observation, info), self._seed = env.reset(seed=self._seed), None
@@ -124,7 +70,7 @@ class GymPlayer:
                 returns[n_ended], lengths[n_ended] = total, length
                 action, total, length, n_ended = None, 0.0, 0, n_ended + 1
         self._episode = action, total, length
-        return taken, n_ended
+        return taken, n_ended, total - before
 
 
 def to_mdp(env: Any) -> MDP:

@@ -16,8 +16,9 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 # Takes up to so many steps, with episodes cut off at a length, and writes down the returns and
-# lengths of those that end, until there is no more room. Returns steps taken and episodes ended.
-Advance: TypeAlias = Callable[[int, int, Floats, Ints], tuple[int, int]]
+# lengths of those that end, until there is no more room. Returns steps taken, episodes ended, and
+# the change in the rewards of the episode that is open.
+Advance: TypeAlias = Callable[[int, int, Floats, Ints], tuple[int, int, float]]
 
 _FIRST_WINDOW = 500
 _WINDOW_GROWTH = 8  # a window is an eighth as long as all before it
@@ -37,6 +38,8 @@ class History:
         Each ended episode's undiscounted sum of rewards, and its steps.
     checkpoints
         The step at which each window of training ended. Windows grow with the run.
+    rewards
+        The mean reward of a step in each window: the learning curve of a task that never ends.
     q_changes
         The largest single update of Q in each window.
     converged
@@ -47,6 +50,7 @@ class History:
     returns: Floats
     lengths: Ints
     checkpoints: Ints
+    rewards: Floats
     q_changes: Floats
     converged: bool
 
@@ -65,7 +69,7 @@ class History:
         """
         from dynaq.report.learning import learning_curve
 
-        return learning_curve(self.returns, self.checkpoints, self.q_changes)
+        return learning_curve(self.returns, self.checkpoints, self.rewards, self.q_changes)
 
     def __repr__(self) -> str:
         ending = ", converged" if self.converged else ""
@@ -91,33 +95,42 @@ class TrainingRun:
         self, advance: Advance, most_steps: int, engine: Any, q: Floats, show: bool | None
     ) -> History:
         """Advance by `most_steps` at a time, at most, until a limit is reached."""
-        checkpoints, changes, converged = [], [], False
+        checkpoints, rewards, changes, converged = [], [], [], False
         engine.take_change()
         with progress_bar("Training", 1.0, show) as report:
             while self._room(self._max_steps) and not converged:
-                first = self._steps
+                first, earned = self._steps, 0.0
                 end = min(first + max(_FIRST_WINDOW, first // _WINDOW_GROWTH), self._max_steps)
                 while room := self._room(end):
-                    self._advance(advance, min(room, most_steps), q.shape[1])
+                    earned += self._advance(advance, min(room, most_steps), q.shape[1])
                     report(max(self._steps / self._max_steps, self._episodes / self._max_episodes))
                 checkpoints.append(self._steps)
+                rewards.append(earned / (self._steps - first))
                 changes.append(engine.take_change())
                 if changes[-1] <= self._tol and self._steps - first >= _STEPS_PER_PAIR * q[0].size:
                     converged = bool(q.min() < q.max())  # before any reward, Q stands still too
-        episodes = np.concatenate(self._returns), np.concatenate(self._lengths)
-        windows = np.array(checkpoints, np.int64), np.array(changes)
-        return History(self._steps, *episodes, *windows, converged)
+        return History(
+            self._steps,
+            np.concatenate(self._returns),
+            np.concatenate(self._lengths),
+            np.array(checkpoints, np.int64),
+            np.array(rewards),
+            np.array(changes),
+            converged,
+        )
 
     def _room(self, end: int) -> int:
         return end - self._steps if self._episodes < self._max_episodes else 0
 
-    def _advance(self, advance: Advance, steps: int, n_states: int) -> None:
+    def _advance(self, advance: Advance, steps: int, n_states: int) -> float:
+        """Take up to `steps`, and return the sum of their rewards."""
         room = min(steps, self._max_episodes - self._episodes)
         returns, lengths = np.empty(room), np.empty(room, np.int64)
-        taken, ended = advance(steps, self._max_length, returns, lengths)
+        taken, ended, earned = advance(steps, self._max_length, returns, lengths)
         self._steps += taken
         if ended:
             self._returns.append(returns[:ended].copy())
+            earned += float(self._returns[-1].sum())
             self._lengths.append(lengths[:ended].copy())
             self._episodes, self._last_ending = self._episodes + ended, self._steps
         open_for = self._steps - self._last_ending
@@ -125,6 +138,7 @@ class TrainingRun:
             raise ValueError(
                 f"an episode has not ended in {open_for:,} steps; give max_episode_steps= or steps="
             )
+        return earned
 
 
 def _limit(name: str, value: Any, low: int) -> int:

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from dynaq._checks import Bools, Floats, Ints
 from dynaq.rl.mdp import checked_mask
-from dynaq.rl.settings import MAX_REWARD, LearnerSettings
+from dynaq.rl.settings import MAX_REWARD, NEVER_TERMINATES, LearnerSettings
 
 
 class Log(NamedTuple):
@@ -30,6 +30,12 @@ def typed_log(given: Log, settings: LearnerSettings) -> Log:
             if settings.rule == "sarsa"
             else f"next_actions is only for rule='sarsa', not {settings.rule!r}"
         )
+    if settings.average_reward and given.terminated is not None and np.any(given.terminated):
+        raise ValueError(NEVER_TERMINATES)
+    return typed_columns(given)
+
+
+def typed_columns(given: Log) -> Log:
     states = np.asarray(given.states)
     if states.ndim != 1:
         raise ValueError(f"states must be one-dimensional, not of shape {states.shape}")
@@ -44,9 +50,9 @@ def typed_log(given: Log, settings: LearnerSettings) -> Log:
     )
 
 
-def check_rows(log: Log, settings: LearnerSettings, allowed: Bools | None) -> None:
+def check_rows(log: Log, shape: tuple[int, int], allowed: Bools | None) -> None:
     names = "states", "actions", "next_states", "next_actions"
-    for name, limit in zip(names, settings.shape * 2, strict=True):
+    for name, limit in zip(names, shape * 2, strict=True):
         column = getattr(log, name)
         # Read as unsigned, so that one pass finds negative ones too.
         if column is not None and column.view(np.uint64).max(initial=0) >= limit:

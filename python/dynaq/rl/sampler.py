@@ -59,17 +59,9 @@ def sampler_of(mdp: MDP) -> Sampler:
     return _SAMPLERS[mdp]
 
 
-def joint_masks(mdp: MDP, allowed: Bools | None) -> Bools | None:
-    """What both the MDP and a learner allow."""
-    if allowed is None:
-        return mdp.allowed
-    masks = allowed if mdp.allowed is None else allowed & mdp.allowed
-    stuck = ~(masks.any(axis=1) | mdp.terminal)
-    if stuck.any():
-        raise ValueError(
-            f"the learner's `allowed` leaves no action in the MDP's state {stuck.argmax()}"
-        )
-    return masks
+def joint_masks(first: Bools | None, second: Bools | None) -> Bools | None:
+    """What both allow, where None allows all."""
+    return second if first is None else first if second is None else first & second
 
 
 def has_outcomes(mdp: MDP, state: int, action: int) -> bool:

@@ -15,17 +15,22 @@ _SCHEDULES = ("alpha", "epsilon")
 
 
 def settings_json(settings: LearnerSettings) -> dict[str, Any]:
-    return vars(settings) | {name: to_json(getattr(settings, name)) for name in _SCHEDULES}
+    plain = {field.name: getattr(settings, field.name) for field in fields(settings)}
+    return plain | {name: to_json(getattr(settings, name)) for name in _SCHEDULES}
 
 
 def stored_settings(state: State) -> LearnerSettings:
-    stored = {field.name: state.settings[field.name] for field in fields(LearnerSettings)}
+    names = {field.name for field in fields(LearnerSettings)}
+    stored = {name: value for name, value in state.settings.items() if name in names}
     return LearnerSettings(**stored | {name: from_json(stored[name]) for name in _SCHEDULES})
 
 
 def stored_cursor(state: State, settings: LearnerSettings) -> Cursor:
-    cursor = Cursor(**state.settings["cursor"])
-    last_action = settings.n_actions - 1
+    stored = dict(state.settings["cursor"])
+    if "gain" in stored:  # as 0.1.0 named it
+        stored["total"] = stored.pop("gain")
+    cursor = Cursor(**stored)
+    last_action, most_gain = settings.n_actions - 1, MAX_VALUE * settings.average_reward
     cursor = Cursor(
         whole_number("counter", cursor.counter, 0, 2**64 - 1),
         whole_number("steps", cursor.steps, 0, MAX_STEPS),
@@ -34,13 +39,33 @@ def stored_cursor(state: State, settings: LearnerSettings) -> Cursor:
         whole_number("action", cursor.action, -1, last_action),
         whole_number("position", cursor.position, -1, 2**31 - 1),
         whole_number("next_action", cursor.next_action, -1, last_action),
-        real_number("gain", cursor.gain),
+        real_number("total", cursor.total),
         whole_number("length", cursor.length, 0, MAX_STEPS),
+        real_number("reward_rate", cursor.reward_rate, -most_gain, most_gain),
+        whole_number("trace_state", cursor.trace_state, -1, settings.n_states - 1),
+        _stored_traces(state, settings),
     )
     episodes = (cursor.state, cursor.action), (cursor.position, cursor.next_action)
     if any((state < 0) != (action < 0) for state, action in episodes):
         raise ValueError("its open episode lacks a state or an action")
     return cursor
+
+
+def _stored_traces(state: State, settings: LearnerSettings) -> list[tuple[int, float, float]]:
+    if not settings.trace_decay:
+        return []
+    last_pair = settings.n_states * settings.n_actions - 1
+    traces = [
+        (
+            whole_number("a trace's pair", pair, 0, last_pair),
+            real_number("a trace's alpha", alpha, 0, 1),
+            real_number("a trace's eligibility", eligibility, 0, 1),
+        )
+        for pair, alpha, eligibility in state.array("traces", np.float64, None, 3).tolist()
+    ]
+    if len({pair for pair, _, _ in traces}) < len(traces):
+        raise ValueError("it has two traces of one pair")
+    return traces
 
 
 def stored_arrays(state: State, settings: LearnerSettings, steps: int) -> LearnerArrays:

@@ -1,6 +1,9 @@
 """What a learner is made of: its checked settings, its tables and its scalars."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +18,21 @@ MODELS = ("counts", "last")
 MAX_REWARD = 1e100
 MAX_VALUE = 1e200
 MAX_STEPS = 2**62
+NEVER_TERMINATES = (
+    "average_reward is for tasks that never end, but an episode terminates; "
+    "lead it back to a start instead, or use a discount"
+)
+_DEFAULT_GAMMA = 0.95
 _EPISODE_GUESS = 50  # the horizon assumed where there is no discount to tell it
+
+
+def checked_gamma(gamma: Any, average_reward: bool) -> float:
+    if gamma is None:
+        return 1.0 if average_reward else _DEFAULT_GAMMA
+    checked = real_number("gamma", gamma, 0, 1)
+    if average_reward and checked != 1:
+        raise ValueError(f"average_reward has no discount; leave out gamma={checked:g}")
+    return checked
 
 
 @dataclass(frozen=True)
@@ -24,7 +41,7 @@ class LearnerSettings:
 
     n_states: int
     n_actions: int
-    gamma: float
+    gamma: Any
     alpha: Any
     epsilon: Any
     rule: str
@@ -34,13 +51,18 @@ class LearnerSettings:
     prioritized: bool
     priority_threshold: float
     exploration_bonus: float
+    trace_decay: float = 0.0
+    average_reward: bool = False
+    alpha_is_default: bool = False
 
     def __post_init__(self) -> None:
         n_states, n_actions = checked_shape(self.n_states, self.n_actions)
         vars(self).update(
             n_states=n_states,
             n_actions=n_actions,
-            gamma=real_number("gamma", self.gamma, 0, 1),
+            gamma=checked_gamma(self.gamma, flag("average_reward", self.average_reward)),
+            average_reward=bool(self.average_reward),
+            trace_decay=real_number("trace_decay", self.trace_decay, 0, 1),
             rule=one_of("rule", self.rule, RULES),
             planning_steps=whole_number("planning_steps", self.planning_steps, 0, MAX_STEPS),
             model=one_of("model", self.model, MODELS),
@@ -50,11 +72,16 @@ class LearnerSettings:
             exploration_bonus=real_number("exploration_bonus", self.exploration_bonus, 0, 1e90),
         )
         self._refuse_nonsense()
+        is_default = flag("alpha_is_default", self.alpha_is_default) or self.alpha is None
         alpha = self._default_alpha() if self.alpha is None else self.alpha
         epsilon = self._default_epsilon() if self.epsilon is None else self.epsilon
         vars(self).update(
-            alpha=checked_schedule("alpha", alpha), epsilon=checked_schedule("epsilon", epsilon)
+            alpha=checked_schedule("alpha", alpha),
+            epsilon=checked_schedule("epsilon", epsilon),
+            alpha_is_default=is_default,
         )
+        if is_default and not isinstance(self.alpha, Harmonic):
+            raise ValueError("a default alpha is a Harmonic")
 
     def _refuse_nonsense(self) -> None:
         if self.planning_steps or self.prioritized or self.exploration_bonus:
@@ -74,6 +101,12 @@ class LearnerSettings:
                 "prioritized sweeping makes full backups of one table's best values, "
                 f"so it needs rule='q', not {self.rule!r}"
             )
+        if self.trace_decay and (self.rule == "double" or self.prioritized):
+            other = "prioritized sweeping" if self.prioritized else "rule='double'"
+            raise ValueError(f"trace_decay does not go with {other}; use one or the other")
+        if self.average_reward and (self.prioritized or self.exploration_bonus):
+            option = "prioritized" if self.prioritized else "exploration_bonus"
+            raise ValueError(f"{option} needs a discount; with average_reward, use plain Dyna-Q")
 
     def check_rule_can_plan(self) -> None:
         if self.rule == "sarsa":
@@ -94,14 +127,36 @@ class LearnerSettings:
             raise ValueError(f"{name} must be finite and within {MAX_VALUE:g} of zero")
         return array.astype(np.float64, copy=False)
 
+    def new_clocks(self) -> Floats | None:
+        """Alpha's clock for each entry of Q, unless alpha is constant."""
+        rate, shape = self.alpha_rate, (self.n_tables, *self.shape)
+        if rate.kind == CONSTANT:
+            return None
+        return np.full(shape, rate.first_clock) if rate.first_clock else np.zeros(shape)
+
     def _default_alpha(self) -> RateSchedule:
         # Early errors fade as k ** -(a * (1 - gamma)), so `a` must grow with the horizon. The SARSA
         # rules must also forget the values of their earlier, more random policies.
-        horizon = min(1 / (1 - self.gamma), 1000) if self.gamma < 1 else _EPISODE_GUESS
-        a = horizon * (4 if self._is_on_policy else 1)
+        a = self._horizon * (4 if self._is_on_policy else 1)
         # Planning runs up k without new evidence; a floor lets Q follow a model that changes.
         floor = 0.0 if not self.has_model else 0.005 if self.model == "counts" else 0.05
         return Harmonic(a, a, floor)
+
+    @cached_property
+    def for_logs(self) -> "LearnerSettings":
+        """The settings of `learn`, whose default alpha starts lower and falls later.
+
+        Large steps leave luck in Q, which `max` picks out and a long horizon compounds. Acting on
+        a lucky value soon corrects it, and so does planning, but a log goes its own way.
+        """
+        if not self.alpha_is_default or self.has_model or self._is_on_policy or self._horizon <= 2:
+            return self
+        a = 2 * self._horizon
+        return replace(self, alpha=Harmonic(a, a * min(self._horizon / 2, 10)))
+
+    @property
+    def _horizon(self) -> float:
+        return min(1 / (1 - self.gamma), 1000) if self.gamma < 1 else _EPISODE_GUESS
 
     def _default_epsilon(self) -> RateSchedule:
         # The SARSA rules value the exploring policy, which is the best one only as epsilon nears 0.
@@ -119,6 +174,11 @@ class LearnerSettings:
         return self.planning_steps > 0 or self.keep_model
 
     @property
+    def gain_rate(self) -> float:
+        """The gain's share of each update. Every pair adds to it, so a large table's is less."""
+        return 1 / math.sqrt(self.n_states * self.n_actions) if self.average_reward else 0.0
+
+    @property
     def shape(self) -> tuple[int, int]:
         return self.n_states, self.n_actions
 
@@ -130,11 +190,11 @@ class LearnerSettings:
     def rule_number(self) -> int:
         return RULES.index(self.rule)
 
-    @property
+    @cached_property
     def alpha_rate(self) -> Rate:
         return as_rate(self.alpha)
 
-    @property
+    @cached_property
     def epsilon_rate(self) -> Rate:
         return as_rate(self.epsilon)
 
@@ -142,6 +202,9 @@ class LearnerSettings:
     def steps_per_call(self) -> int:
         """Real steps that keep a kernel for some milliseconds, so that Ctrl-C is soon heard."""
         per_step = (self.n_actions + 16) * (1 + self.planning_steps + 4 * self.has_model)
+        if self.trace_decay:  # a trace lives for up to 18 / (1 - gamma * lambda) steps
+            lifetime = 18 / max(1 - self.gamma * self.trace_decay, 1e-9)
+            per_step += int(min(lifetime, self.n_states * self.n_actions))
         return max(1, 2**22 // per_step)
 
 
@@ -157,18 +220,14 @@ class LearnerArrays(NamedTuple):
 
     @classmethod
     def new(cls, settings: LearnerSettings, allowed: Any) -> "LearnerArrays":
-        shape, rate = settings.shape, settings.alpha_rate
+        shape = settings.shape
         mask = None if allowed is None else checked_mask("allowed", allowed, shape)
         if mask is not None and not mask.any():
             raise ValueError("allowed rules out every action in every state")
-        q = np.zeros((settings.n_tables, *shape))
-        clocks = None if rate.kind == CONSTANT else np.zeros(q.shape)
-        if clocks is not None and rate.first_clock:
-            clocks.fill(rate.first_clock)
         return cls(
-            q=q,
+            q=np.zeros((settings.n_tables, *shape)),
             visits=np.zeros(shape, np.int64),
-            clocks=clocks,
+            clocks=settings.new_clocks(),
             tried_at=np.zeros(shape, np.int64) if settings.exploration_bonus else None,
             priorities=np.zeros(shape[0] * shape[1]) if settings.prioritized else None,
             allowed=mask,
@@ -183,10 +242,13 @@ class Cursor(NamedTuple):
     epsilon_clock: float
     state: int = -1  # of the episode that `start` began
     action: int = -1
-    position: int = -1  # of the episode that `train` left open in an MDP
+    position: int = -1  # of the episode that `train` left open
     next_action: int = -1
-    gain: float = 0.0
+    total: float = 0.0  # that episode's rewards so far
     length: int = 0
+    reward_rate: float = 0.0  # the gain, with average_reward
+    trace_state: int = -1  # where the traced steps led
+    traces: Sequence[tuple[int, float, float]] = ()  # each live one's pair, alpha and eligibility
 
     def between_episodes(self) -> "Cursor":
-        return Cursor(*self[:5])
+        return self._replace(position=-1, next_action=-1, total=0.0, length=0)

@@ -6,10 +6,12 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from dynaq._checks import Floats, Ints, one_of, positive_number, real_number, whole_number
+from dynaq._checks import Bools, Floats, Ints, flag, one_of, positive_number, whole_number
+from dynaq.rl.average import solve_average
 from dynaq.rl.discounted import solve_discounted
 from dynaq.rl.mdp import MAX_PAIRS, MDP
 from dynaq.rl.problem import DecisionProblem, largest
+from dynaq.rl.settings import NEVER_TERMINATES, checked_gamma
 
 METHODS = ("auto", "value", "policy", "modified")
 MAX_HORIZON = 1_000_000
@@ -29,21 +31,28 @@ class Solution:
     policy
         The first action with that `q` in each state.
     error_bound
-        No value is further than this from the true one, rounding included.
+        No value is further than this from the true one, rounding included. With
+        `average_reward`, it bounds the error of `gain` instead.
+    gain
+        With `average_reward`, the best reward per step; `q` and `values` are then the extra reward
+        of starting there rather than in state 0. Otherwise None.
     """
 
     q: Floats
     values: Floats
     policy: Ints
     error_bound: float
+    gain: float | None = None
 
 
 def solve(
     mdp: MDP,
-    gamma: float = 0.95,
+    gamma: float | None = None,
     horizon: int | None = None,
     method: Literal["auto", "value", "policy", "modified"] = "auto",
     tol: float = 1e-6,
+    *,
+    average_reward: bool = False,
 ) -> Solution:
     """Find the optimal policy and its values, or raise a ValueError that says why not.
 
@@ -52,13 +61,15 @@ def solve(
     mdp
         The problem.
     gamma
-        The discount, from 0 to 1. At 1 with no horizon, episodes must be able to end.
+        The discount, from 0 to 1; by default 0.95. At 1 with no horizon, episodes must end.
     horizon
         Plan for this many steps, by backward induction.
     method
         "value", "policy" or "modified" (policy) iteration, or "auto", which adapts to the problem.
     tol
         The largest error allowed in any value.
+    average_reward
+        Seek the most reward per step, with no discount, in a task that never ends.
 
     Returns
     -------
@@ -70,8 +81,13 @@ def solve(
     >>> dq.solve(mdp, gamma=0.95).policy.tolist()
     [0, 1]
     """
-    gamma, tol = _checked_gamma(mdp, gamma), positive_number("tol", tol)
+    gamma = _checked_gamma(mdp, gamma, flag("average_reward", average_reward))
+    tol = positive_number("tol", tol)
     one_of("method", method, METHODS)
+    if average_reward:
+        if horizon is not None or method != "auto":
+            raise ValueError("average_reward takes no horizon and no method")
+        return _solve_average(mdp, tol)
     solution = _solve(mdp, gamma, horizon, method, tol)
     if not solution.error_bound <= tol:
         cure = "a larger tol or a lower gamma" if method == "auto" else "method='auto'"
@@ -120,10 +136,28 @@ def evaluate(
     return solution.values
 
 
-def _checked_gamma(mdp: MDP, gamma: float) -> float:
+def _checked_gamma(mdp: MDP, gamma: float | None, average_reward: bool = False) -> float:
     if not isinstance(mdp, MDP):
         raise TypeError(f"mdp must be a dynaq.MDP, not {type(mdp).__name__}")
-    return real_number("gamma", gamma, 0, 1)
+    return checked_gamma(gamma, average_reward)
+
+
+def _solve_average(mdp: MDP, tol: float) -> Solution:
+    if mdp.terminal.any():
+        raise ValueError(NEVER_TERMINATES)
+    problem = DecisionProblem.of(mdp)
+    with np.errstate(over="ignore", invalid="ignore"):  # an overflow shows in the bound
+        q, gain, bound = solve_average(problem, tol)
+    if not bound <= tol:
+        raise ValueError(
+            f"the gain could be found only to within {bound:.2g}, not tol={tol:g}. It may differ "
+            "between states that cannot reach each other; if so use a discount, else a larger tol"
+        )
+    chosen = problem.best_rows(q)
+    q = q - q[chosen[0]]
+    return Solution(
+        q.reshape(mdp.rewards.shape), q[chosen], chosen - problem.choices[:-1], bound, gain
+    )
 
 
 def _solve(mdp: MDP, gamma: float, horizon: int | None, method: str, tol: float) -> Solution:
@@ -165,7 +199,7 @@ def _backward_induction(
 
 def _following(mdp: MDP, policy: ArrayLike) -> MDP:
     """The MDP with a single action, which is to follow `policy`."""
-    weights = _action_weights(mdp, np.asarray(policy))
+    weights = action_weights(np.asarray(policy), (mdp.n_states, mdp.n_actions), mdp.terminal)
     if mdp.allowed is not None and (barred := (weights > 0) & ~mdp.allowed).any():
         state, action = np.argwhere(barred)[0]
         raise ValueError(f"the policy takes action {action} in state {state}, which is not allowed")
@@ -184,11 +218,11 @@ def _following(mdp: MDP, policy: ArrayLike) -> MDP:
     )
 
 
-def _action_weights(mdp: MDP, policy: NDArray[Any]) -> Floats:
+def action_weights(policy: NDArray[Any], shape: tuple[int, int], terminal: Bools) -> Floats:
     """The probability of each action in each state; all zero in terminal states."""
-    shape, live = mdp.rewards.shape, ~mdp.terminal[:, None]
+    live = ~terminal[:, None]
     if policy.shape == shape[:1] and policy.dtype.kind in "iuf":
-        weights = (policy[:, None] == np.arange(mdp.n_actions)).astype(np.float64)
+        weights = (policy[:, None] == np.arange(shape[1])).astype(np.float64)
     elif policy.shape == shape and policy.dtype.kind in "iufb":
         weights = policy.astype(np.float64)
     else:
@@ -202,7 +236,7 @@ def _action_weights(mdp: MDP, policy: NDArray[Any]) -> Floats:
     if not sound.all():
         state = sound.argmin()
         raise ValueError(
-            f"the policy must give state {state} an action from 0 to {mdp.n_actions - 1}, or "
+            f"the policy must give state {state} an action from 0 to {shape[1] - 1}, or "
             f"probabilities that sum to 1, not {policy[state].tolist()}"
         )
     return weights / np.where(live, totals, 1.0)
