@@ -73,7 +73,7 @@ cdef class Engine:
         agent.n_states, agent.n_actions = settings.shape
         agent.n_pairs = agent.n_states * agent.n_actions
         agent.rule, agent.gamma = settings.rule_number, settings.gamma
-        agent.gain_rate, agent.trace_decay = settings.gain_rate, settings.trace_decay
+        agent.trace_decay = settings.trace_decay
         agent.sweeps = settings.prioritized
         agent.planning_steps, agent.bonus = settings.planning_steps, settings.exploration_bonus
         self.owned = list(arrays._replace(clocks=None))
@@ -114,6 +114,7 @@ cdef class Engine:
         self.agent.clocks = <double*>address(clocks, settings.n_tables * self.agent.n_pairs * 8)
         self.agent.alpha, self.clocks = settings.alpha_rate._asdict(), clocks
         self.agent.epsilon = settings.epsilon_rate._asdict()
+        self.agent.gain_rate = settings.gain_rate
 
     def use_masks(self, usable):
         self.agent.usable = <uint8_t*>address(usable, self.agent.n_pairs)

@@ -10,6 +10,9 @@ VARIANTS = {
     "double": {"rule": "double"},
     "sarsa": {"rule": "sarsa"},
     "expected_sarsa": {"rule": "expected_sarsa"},
+    "q_lambda": {"trace_decay": 0.9},
+    "sarsa_lambda": {"rule": "sarsa", "trace_decay": 0.7},
+    "dyna_lambda": {"planning_steps": 2, "rule": "expected_sarsa", "trace_decay": 1.0},
     "dyna": {"planning_steps": 3},
     "dyna_last": {"planning_steps": 3, "model": "last"},
     "dyna_double": {"planning_steps": 2, "rule": "double"},
@@ -75,3 +78,14 @@ def exercise(learner, mdp, seed, steps=150):
     if learner.planning_steps:
         learner.plan(100)
     return answers
+
+
+def walk_reset(memory, uniforms):
+    """A walk on 0 to 9, as in examples/learner_host.c."""
+    memory[0] = int(5 * uniforms[0])
+    return int(memory[0])
+
+
+def walk_step(memory, action, uniforms):
+    memory[0] = memory[0] + 1 if action == 1 and uniforms[0] < 0.75 else max(memory[0] - 1, 0)
+    return int(memory[0]), uniforms[1] - 1, memory[0] == 9

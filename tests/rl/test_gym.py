@@ -3,7 +3,7 @@
 import gymnasium
 import numpy as np
 import pytest
-from gymnasium.spaces import Discrete, Tuple
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
 
 import dynaq as dq
 from dynaq.rl.gym import Numbering, table_shape, to_mdp
@@ -115,3 +115,60 @@ def test_unfit_environments_are_refused():
         dq.QLearner(2, 2).train(make("FrozenLake"), 1)
     with pytest.raises(ValueError, match=r"use learner\.train"):
         to_mdp(gymnasium.make("Blackjack-v1"))
+
+
+@pytest.mark.parametrize(
+    ("space", "bins", "size"),
+    [
+        (MultiDiscrete([[2, 3], [1, 2]], start=[[5, -1], [0, 0]]), None, 12),
+        (MultiBinary(3), None, 8),
+        (Box(-1, 1, shape=(2, 1)), 3, 9),
+        (Box(np.float32([-np.inf, 0, -np.inf]), np.float32([np.inf, np.inf, 2])), [3, 2, [0]], 12),
+        (Dict(side=Discrete(2), price=Box(0, 1, shape=())), {"price": 4}, 8),
+        (Tuple([Discrete(3), Dict(x=Box(0, 1, shape=(1,)))]), 2, 6),
+    ],
+)
+def test_every_number_is_a_member_of_its_space_and_back(space, bins, size):
+    numbering = Numbering(space, bins)
+    members = [numbering.member(index) for index in range(numbering.size)]
+    assert all(member in space for member in members)
+    assert [numbering.index(member) for member in members] == list(range(size))
+
+
+def test_bins_are_even_between_bounds_and_normal_without():
+    bounded = Numbering(Box(0, 8, shape=(1,)), 4)
+    assert [bounded.index([x]) for x in (-5, 1.9, 2, 7.9, 99)] == [0, 0, 1, 3, 3]
+    endless = Numbering(Box(-np.inf, np.inf, shape=(1,)), 4)  # the quartiles are 0.674 from 0
+    assert [endless.index([x]) for x in (-0.68, -0.67, 0.67, 0.68)] == [0, 1, 2, 3]
+    with pytest.raises(ValueError, match="NaN"):
+        bounded.index([np.nan])
+    for bins, message in ([2, 2], "have 1 entries"), ([[3, 1]], "ascend"), (0, "at least 1"):
+        with pytest.raises(ValueError, match=message):
+            Numbering(Box(0, 8, shape=(1,)), bins)
+
+
+def test_masks_of_multi_discrete_and_dict_actions():
+    parts = np.int8([0, 1]), np.int8([1, 0, 1])
+    assert Numbering(MultiDiscrete([2, 3])).mask(parts).tolist() == [0, 0, 0, 1, 0, 1]
+    named = Numbering(Dict(a=Discrete(2), b=Discrete(3)))
+    assert named.mask({"b": parts[1], "a": parts[0]}).tolist() == [0, 0, 0, 1, 0, 1]
+
+
+@pytest.mark.one_backend("a long statistical run")
+@pytest.mark.parametrize(
+    ("name", "bins", "steps", "good"),
+    [("CartPole", 8, 60_000, 100), ("MountainCar", 10, 100_000, -180)],
+)
+def test_classic_control_trains_with_no_glue(name, bins, steps, good):
+    """Random actions get about 22 and -200."""
+    env, options = make(name), {"gamma": 0.99, "alpha": 0.1, "trace_decay": 0.9, "seed": 0}
+    learner = dq.QLearner(*table_shape(env, bins), rule="sarsa", **options)
+    learner.epsilon = dq.Geometric(1.0, 0.9998)
+    assert learner.train(env, steps, bins=bins).returns[-50:].mean() > good
+
+
+def test_box_actions_are_the_middles_of_their_bins():
+    env = make("Pendulum")
+    learner = dq.QLearner(*table_shape(env, 3, action_bins=4), seed=0)
+    assert learner.train(env, 300, bins=3, action_bins=4).lengths.tolist() == [200]
+    assert Numbering(env.action_space, 4).member(0).tolist() == [-1.5]

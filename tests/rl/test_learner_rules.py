@@ -1,5 +1,6 @@
 """Single updates against hand arithmetic, and choices against their distributions."""
 
+import copy
 import tracemalloc
 
 import numpy as np
@@ -256,3 +257,52 @@ def test_a_narrower_mdp_takes_away_actions_that_were_taken_before():
     learner.train(narrow, 3_000)
     assert learner.policy().tolist() == [0, 0]
     assert learner.q[:, 0] == pytest.approx(dq.solve(narrow).values, rel=0.1)
+
+
+def test_alpha_and_epsilon_can_change_on_a_live_learner():
+    learner = dq.QLearner(1, 2, gamma=0, epsilon=1.0, initial_q=[0, -9], seed=0)
+    learner.start(0)
+    learner.alpha, learner.epsilon = 0.25, 0.0
+    assert learner.step(0, 8.0, taken=0) == 0
+    assert (learner.q[0, 0], learner.alpha, learner.current_epsilon) == (2, 0.25, 0)
+    learner.alpha, learner.epsilon = dq.Harmonic(1, 2), dq.Geometric(0.8, 0.5)
+    copied = copy.deepcopy(learner)
+    for each in learner, copied:
+        each.step(0, 8.0, taken=0)
+        each.learn([0], [0], [8.0], [0])
+        assert (each.q[0, 0], each.current_epsilon) == (6, 0.2)
+    with pytest.raises(ValueError, match="alpha must be at most 1"):
+        learner.alpha = 2
+    assert bits(learner) == bits(copied)
+
+
+def test_only_the_default_alpha_starts_lower_on_a_log():
+    default = dq.QLearner(2, 1, gamma=0.99)
+    given = dq.QLearner(2, 1, gamma=0.99, alpha=default.alpha)
+    for learner, first in (copy.copy(default), 0.1), (default, 0.1), (given, 1):
+        learner.learn([0], [0], [1.0], [1], [True])
+        learner.start(1)
+        learner.step(0, 1.0, terminated=True)
+        assert learner.q.ravel().tolist() == pytest.approx([first, 1])
+
+
+@pytest.mark.parametrize(
+    "mask",
+    [
+        (False, True, True),
+        [0, 1, np.True_],
+        np.int8([0, 1, 1]),
+        np.int64([0, 1, 1]),
+        np.float64([0, 1, 1]),
+        np.array([True, True, False])[::-1],
+        np.uint8([0, 7, 1]).view(bool),
+    ],
+)
+def test_any_kind_of_mask_will_do(mask):
+    learner = learner_with()
+    learner.start(0)
+    assert learner.step(1, 1.0, taken=0, allowed=mask) == 1
+    assert learner.q[0, 0] == 1 + 0.9 * 4
+    for bad in [0, 2, 1], np.int8([0, -1, 1]), np.ones((3, 1), bool), "011", [None, 1, 1]:
+        with pytest.raises(ValueError, match="allowed must be"):
+            learner.step(1, 1.0, allowed=bad)

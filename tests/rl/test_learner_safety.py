@@ -35,6 +35,9 @@ from learners import VARIANTS, bits, random_mdp
         ({"priority_threshold": 0.1}, "without prioritized"),
         ({"prioritized": True, "planning_steps": 1, "rule": "double"}, "needs rule='q'"),
         ({"prioritized": True, "planning_steps": 1, "exploration_bonus": 1}, "not both"),
+        ({"trace_decay": 1.1}, "trace_decay must be at most 1"),
+        ({"trace_decay": 0.5, "rule": "double"}, "does not go with"),
+        ({"average_reward": True, "planning_steps": 1, "prioritized": True}, "needs a discount"),
     ],
 )
 def test_bad_settings_are_refused(options, message):

@@ -35,7 +35,6 @@ class Agent:
         self.n_pairs: int = settings.n_states * settings.n_actions
         self.rule: str = settings.rule
         self.gamma: float = settings.gamma
-        self.gain_rate: float = settings.gain_rate
         self.use_schedules(settings, arrays.clocks)
         self.q, self.visits = flat(arrays.q), flat(arrays.visits)
         self.usable: Any = None  # the masks to use where no real step supplies one
@@ -49,6 +48,7 @@ class Agent:
     def use_schedules(self, settings: Any, clocks: Any) -> None:
         self.alpha: float = settings.alpha_rate.scale  # if it is constant
         self.alpha_rate, self.epsilon_rate = settings.alpha_rate, settings.epsilon_rate
+        self.gain_rate: float = settings.gain_rate
         self.clocks = flat(clocks)
 
     def alpha_of(self, entry: int) -> float:

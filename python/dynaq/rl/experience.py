@@ -94,7 +94,9 @@ class LoggedModel:
 
     def _sums(self, values: Floats) -> Floats:
         size = (self.n_states + 1) * self.n_actions
-        return np.asarray(np.bincount(self.log.pairs, values, size), float).reshape(-1, self.n_actions)
+        return np.asarray(np.bincount(self.log.pairs, values, size), float).reshape(
+            -1, self.n_actions
+        )
 
     def means(self, values: Floats) -> Floats:
         """The mean for each pair of a value for each row."""

@@ -175,8 +175,13 @@ class LearnerSettings:
 
     @property
     def gain_rate(self) -> float:
-        """The gain's share of each update. Every pair adds to it, so a large table's is less."""
-        return 1 / math.sqrt(self.n_states * self.n_actions) if self.average_reward else 0.0
+        """The gain's share of each update; 0 with discounting.
+
+        Every pair adds to the gain, so a large table's share is less. So is it under a Harmonic
+        alpha, whose large steps on rare pairs would leave the gain noisy.
+        """
+        share = 0.25 if isinstance(self.alpha, Harmonic) else 1.0
+        return share / math.sqrt(self.n_states * self.n_actions) if self.average_reward else 0.0
 
     @property
     def shape(self) -> tuple[int, int]:
