@@ -39,6 +39,11 @@ def use(loaded):
         loaded.follow(loaded.grid.states([WAVE.to_numpy()]))
 
 
+def within(new, old):
+    """The settings that an older file has too."""
+    return {key: within(new[key], old[key]) for key in old} if isinstance(old, dict) else new
+
+
 def test_a_strategy_moves_between_backends_whole(tmp_path):
     options = {"costs": dq.Costs(3, 1, 1e-4, 0.01), "positions": (-2, 2), "seed": 7, "cash": 5e4}
     with using("compiled"):
@@ -69,7 +74,7 @@ def test_a_version_1_strategy_opens():
 def test_every_stored_file_opens_and_is_written_back_whole(path, tmp_path):
     copy.deepcopy(dq.load(path)).save(tmp_path / "again.dynaq")
     (kind, before), (same_kind, after) = map(storage.read, (path, tmp_path / "again.dynaq"))
-    assert (kind, before.settings) == (same_kind, {k: after.settings[k] for k in before.settings})
+    assert (kind, before.settings) == (same_kind, within(after.settings, before.settings))
     if kind in ("learner", "strategy"):  # the tasks' tables change their layout
         np.testing.assert_equal(before.arrays, {name: after.arrays[name] for name in before.arrays})
     dq.load(tmp_path / "again.dynaq").save(tmp_path / "third.dynaq")

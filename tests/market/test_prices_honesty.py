@@ -63,6 +63,11 @@ def test_a_stray_word_in_the_open_is_reported_and_keeps_the_bar():
     np.testing.assert_array_equal(bars["open"], [np.nan, np.nan, 1])
 
 
+def test_a_stray_word_in_a_feature_is_reported():
+    with pytest.warns(PriceWarning, match="line 3 has 'x' in 'carry'"):
+        read("Date,Close,carry\n2024-01-29,2,1\n2024-01-30,2,x\n2024-01-31,2,1\n")
+
+
 @pytest.mark.parametrize("row", [0, 5, 280])
 def test_a_row_with_a_cell_too_many_is_an_error(stock, row):
     lines = stock.to_csv().splitlines()
@@ -140,8 +145,8 @@ def test_swapped_high_and_low_are_reported(stock):
         ("a.csv", b"Exceeded the daily hits limit", "'Exceeded the daily hits limit'"),
         ("a.csv", b"\n<!DOCTYPE html><html>404</html>", "web page"),
         ("a.csv", b'{"Note": "slow down", "at": "2024-01-30", "code": 429}', "JSON"),
-        ("a.csv", bytes(range(256)), "not UTF-8 text"),
-        ("a.csv", "Date,Close".encode("utf-16"), "not UTF-8 text"),
+        ("a.csv", bytes(range(256)), "not text"),
+        ("a.csv", "Date,Close".encode("utf-16"), "no rows with a time and a price"),
         ("a.csv", b"x" * 2_000_000, "not a whole CSV"),
         ("a.csv", b"a," * 30_000, "limit of 20,000 columns"),
         ("a.csv.gz", b"Date,Close", "not a whole"),

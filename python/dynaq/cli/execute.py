@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from dynaq.cli import output
-from dynaq.cli.prices import Columns, DayFirst, Symbol, load_bars
-from dynaq.cli.strategy import AsJson, Learner
+from dynaq.cli.prices import Symbol, load_bars, with_reading_options
+from dynaq.cli.strategy import AsJson, LearnerName
 
 if TYPE_CHECKING:
     from dynaq.tasks.execution import Execution, Expectation
@@ -46,6 +46,7 @@ def _option(text: str, panel: str | None = None) -> Any:
     return typer.Option(help=text, rich_help_panel=panel)
 
 
+@with_reading_options
 def execute(
     shares: Annotated[int, _option("The size of the order.")] = 1_000_000,
     periods: Annotated[int, _option("Periods, or bars, in which to finish.")] = 60,
@@ -72,12 +73,11 @@ def execute(
     ] = None,
     train: Annotated[float, _option("The share of windows to learn from.", _FILE)] = 0.7,
     symbol: Symbol = None,
-    columns: Columns = None,
-    dayfirst: DayFirst = None,
-    learner: Annotated[Learner, _option("Solve a model, or learn by trial.")] = Learner.dyna,
+    learner: LearnerName = "dyna",
     seed: Annotated[int, _option("The same seed gives the same policy.")] = 0,
     save: Annotated[Path | None, _option("Write the policy to this file.")] = None,
     as_json: AsJson = False,
+    **reading: Any,
 ) -> None:
     """Learn an execution policy; compare with TWAP and Almgren-Chriss."""
     from dynaq.tasks.execution import Execution
@@ -88,7 +88,7 @@ def execute(
     if prices is not None and half_life is not None:
         raise ValueError("--half-life simulates prices and --prices replays them; give only one")
     output.check_destinations([save], sources=[prices] if prices else [])
-    bars = None if prices is None else load_bars(prices, symbol, columns, dayfirst)
+    bars = None if prices is None else load_bars(prices, symbol, **reading)
     if volatility is None and bars is not None:
         from dynaq.tasks.windows import Windows
 
@@ -102,8 +102,8 @@ def execute(
     }
     task = replace(task, half_life=half_life, **given, **assumed)  # type: ignore[arg-type]
 
-    replay = None if bars is None else task.replay(bars, signal, train, seed, learner.value)
-    policy = task.fit(seed, learner=learner.value) if replay is None else replay.policy
+    replay = None if bars is None else task.replay(bars, signal, train, seed, learner)
+    policy = task.fit(seed, learner=learner) if replay is None else replay.policy
     if save is not None:
         policy.save(save)
         output.note(f"Wrote {save}")

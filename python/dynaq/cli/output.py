@@ -1,13 +1,26 @@
 """What commands print: results on stdout, all else on stderr, and users' text always as text."""
 
+import io
 import json
 import math
+import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from dynaq._files import check_destinations as check_destinations
 from dynaq.report.evidence import aligned, printable
+
+
+def prepare_streams() -> None:
+    """Drop what is printed to a closed stream, and escape what its encoding cannot hold."""
+    for name in ("stdout", "stderr"):
+        stream = getattr(sys, name)
+        if stream is None:  # print would take that for stdout
+            setattr(sys, name, Path(os.devnull).open("w", encoding="utf-8"))  # noqa: SIM115
+        elif isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
 
 
 def say(text: str = "") -> None:
@@ -26,17 +39,6 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 def print_json(content: Mapping[str, Any]) -> None:
     """One strict JSON object, in which NaN and infinity are null."""
     print(json.dumps(_plain(content), indent=2, allow_nan=False))
-
-
-def check_destinations(paths: Iterable[Path | None], sources: Iterable[Path] = ()) -> None:
-    """Refuse, before any long work, a file that cannot be written or would replace another."""
-    taken = {source.resolve() for source in sources}
-    for path in filter(None, paths):
-        if path.resolve() in taken:
-            raise ValueError(f"{path} is named twice, and would be overwritten; use another name")
-        if path.is_dir() or not path.resolve().parent.is_dir():
-            raise ValueError(f"cannot write {path}: name a file in a folder that exists")
-        taken.add(path.resolve())
 
 
 def _plain(value: Any) -> Any:

@@ -2,9 +2,8 @@
 
 import json
 from dataclasses import asdict
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -21,11 +20,7 @@ PolicyFile = Annotated[Path, typer.Argument(metavar="POLICY", help="A saved .dyn
 _STATES_SHOWN, _LEVELS_SHOWN = 64, 7
 
 
-class Format(StrEnum):
-    c = "c"
-    json = "json"
-
-
+@prices.with_reading_options
 def signal(
     policy: PolicyFile,
     file: PriceFile,
@@ -34,8 +29,7 @@ def signal(
     ] = None,
     as_json: AsJson = False,
     symbol: prices.Symbol = None,
-    columns: prices.Columns = None,
-    dayfirst: prices.DayFirst = None,
+    **reading: Any,
 ) -> None:
     """Give the position wanted after the file's last bar, and why."""
     from dynaq.market.bars import stamp
@@ -47,7 +41,7 @@ def signal(
             f"{policy} holds a saved {strategy.kind}, and this needs a strategy; "
             "`dynaq backtest FILE --save OUT.dynaq` makes one"
         )
-    bars = prices.load_bars(file, symbol, columns, dayfirst)
+    bars = prices.load_bars(file, symbol, **reading)
     seen = strategy.observe(bars)
     learned, found = strategy.training.periods_per_year, periods_per_year(seen.panel.times)
     if len(seen) > 1 and not learned / 2.5 < found < learned * 2.5:
@@ -153,7 +147,7 @@ def export(
     policy: PolicyFile,
     out: Annotated[Path | None, typer.Option("--out", "-o", help="Else standard output.")] = None,
     form: Annotated[
-        Format | None, typer.Option("--format", help="C, unless --out ends in .json.")
+        Literal["c", "json"] | None, typer.Option("--format", help="C, unless --out ends in .json.")
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Short for --format json.")] = False,
     name: Annotated[str, typer.Option(help="The policy's name in C.")] = "policy",
@@ -164,7 +158,7 @@ def export(
 
     output.check_destinations([out], sources=[policy])
     loaded = dq.load(policy)
-    if as_json or form is Format.json or (form is None and out and out.suffix.lower() == ".json"):
+    if as_json or form == "json" or (form is None and out and out.suffix.lower() == ".json"):
         text = json.dumps(forms.as_json(loaded), allow_nan=False) + "\n"
     else:
         text = forms.as_c_header(loaded, name)

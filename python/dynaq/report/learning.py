@@ -10,11 +10,12 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
 from dynaq._checks import Floats, Ints
-from dynaq.report.canvas import BLUE, ORANGE, literal, new_figure
+from dynaq.report.canvas import BLUE, ORANGE, literal, new_figure, styled
 
 _MAX_POINTS = 200
 
 
+@styled
 def learning_curve(
     returns: Floats, checkpoints: Ints, rewards: Floats, q_changes: Floats
 ) -> Figure:
@@ -44,6 +45,7 @@ def _draw_returns(panel: Any, returns: Floats) -> None:
     panel.xaxis.set_major_locator(MaxNLocator(6, integer=True))
 
 
+@styled
 def maze_figure(
     cells: NDArray[np.str_],
     values: Floats,

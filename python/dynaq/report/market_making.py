@@ -6,9 +6,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from dynaq._checks import Floats
-from dynaq.report.canvas import GREY, new_figure
+from dynaq.report.canvas import GREY, new_figure, styled
 
 
+@styled
 def market_making_figure(
     curves: Mapping[str, Mapping[int, float]],
     marks: Mapping[str, float],

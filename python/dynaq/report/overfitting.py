@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from matplotlib.figure import Figure
 
-from dynaq.report.canvas import BLUE, GREY, new_figure
+from dynaq.report.canvas import BLUE, GREY, new_figure, styled
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 _TALLEST = 2.5  # times the lowest error out of sample; a wild polynomial would flatten the rest
 
 
+@styled
 def overfitting_figure(tables: Sequence["pd.DataFrame"]) -> Figure:
     """A panel for each table of `rmse_in` and `rmse_out`, whose index is the knob that varies."""
     size = (2 + 2.6 * len(tables), 3.4)

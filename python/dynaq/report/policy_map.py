@@ -12,12 +12,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from dynaq._checks import Floats, Ints
-from dynaq.report.canvas import GREY, SELL_TO_BUY, literal, new_figure
+from dynaq.report.canvas import GREY, SELL_TO_BUY, literal, new_figure, styled
 
 _UNSEEN = "#fff3c4"
 _MOST_TICKS = 9
 
 
+@styled
 def trade_figure(edges: Mapping[str, Floats], levels: Floats, trades: Floats) -> Figure:
     """`trades` is by (market state, level held), after a first axis of periods if there is one."""
     name, cuts = next(iter(edges.items()), ("", np.zeros(1)))
@@ -32,6 +33,7 @@ def trade_figure(edges: Mapping[str, Floats], levels: Floats, trades: Floats) ->
     return trade_maps(panels, "period", np.arange(len(trades) + 1) - 0.5, levels)
 
 
+@styled
 def trade_maps(panels: Mapping[str, Floats], across: str, bounds: Any, levels: Floats) -> Figure:
     """A heat map of each titled table of trades, by (cell between `bounds`, level held)."""
     size = (2.5 * len(panels) + 2.5, 3.4)
@@ -50,6 +52,7 @@ def trade_maps(panels: Mapping[str, Floats], across: str, bounds: Any, levels: F
     return figure
 
 
+@styled
 def position_figure(
     edges: Mapping[str, Floats], positions: Floats, targets: Floats, visits: Ints
 ) -> Figure:

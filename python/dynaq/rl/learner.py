@@ -37,7 +37,7 @@ from dynaq.storage import State, Storable
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
-    from dynaq._qcore import Engine
+    from dynaq._fallback._qcore import Engine
     from dynaq.rl.schedules import RateSchedule
 
 # The most steps between two checks for Ctrl-C, where the cost of a step is the user's.

@@ -5,7 +5,7 @@ import numpy as np
 from dynaq._checks import Floats, Ints
 from dynaq.control.market import Market
 from dynaq.control.task import Inventory, Task, risk_charge
-from dynaq.tasks.autoregression import Autoregression, regress
+from dynaq.tasks.autoregression import Autoregression
 from dynaq.tasks.order import Order
 
 NO_SIGNAL = np.zeros(1), Market(np.ones((1, 1)), np.zeros(1), np.zeros(1))
@@ -49,7 +49,7 @@ def fitted_market(signals: Floats, moves: Floats, n_states: int) -> tuple[Floats
     now, later = signals[:, :-1].ravel(), signals[:, 1:].ravel()
     if len(now) < 3 or np.ptp(now) == 0:
         return NO_SIGNAL
-    from dynaq.market.stats import standard_error
+    from dynaq.market.stats import regress, standard_error
 
     slope, surprises = regress(now, moves[:, :-1].ravel())
     margin = _SIGNIFICANT * standard_error((now - now.mean()) * surprises) / float(now.var())

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dynaq._checks import Floats, Ints, flag, positive_number, real_number, whole_number
-from dynaq.market.costs import DEFAULT_COSTS, Costs, as_costs
+from dynaq.market.costs import DEFAULT_COSTS, Costs, as_fixed_costs
 from dynaq.tasks.autoregression import MAX_HALF_LIFE, Autoregression
 
 MAX_POSITION = 1000
@@ -46,7 +46,7 @@ class ReversionTerms:
             half_life=positive_number("half_life", self.half_life, MAX_HALF_LIFE),
             max_position=whole_number("max_position", self.max_position, 1, MAX_POSITION),
             max_trade=whole_number("max_trade", self.max_trade, 1),
-            costs=as_costs(self.costs),
+            costs=as_fixed_costs(self.costs),
             gamma=real_number("gamma", self.gamma, 0, 1),
             log=flag("log", self.log),
         )
