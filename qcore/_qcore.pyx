@@ -114,4 +114,6 @@ cdef inline void simulated_step(Agent* agent, const Sample* sample) noexcept nog
         reward += agent.bonus * sqrt(<double>(agent.now.steps - agent.tried_at[pair]))
     if sample.outcome >= 0:
         next_value = state_value(agent, usable_row(agent, sample.outcome), sample.table)
+    if agent.gain_rate:  # with no discount, a lucky loop in a thin model would earn for ever
+        next_value *= agent.visits[pair] / (agent.visits[pair] + 1.0)
     update(agent, sample.table, pair, reward, next_value)

@@ -111,12 +111,19 @@ def test_two_updates_by_hand():
 )
 def test_the_learner_finds_the_queues_gain(options, steps):
     mdp = access_control()
-    best = dq.solve(mdp, average_reward=True).gain
+    exact = dq.solve(mdp, average_reward=True)
+    best = exact.gain
     learners = [dq.QLearner(44, 2, average_reward=True, seed=seed, **options) for seed in range(5)]
     for learner in learners:
         learner.train(mdp, steps)
         # From a full queue, since states with many free servers are hardly ever seen.
         assert dq.evaluate(mdp, learner.policy(), 0.999)[0] * 1e-3 > 0.97 * best
+    if learner.rule == "sarsa":  # it values the policy that explores
+        epsilon = learner.current_epsilon
+        best = (
+            dq.evaluate(mdp, (1 - epsilon) * np.eye(2)[exact.policy] + epsilon / 2, 0.99999)[0]
+            / 1e5
+        )
     assert np.mean([learner.gain for learner in learners]) == pytest.approx(best, rel=0.03)
 
 

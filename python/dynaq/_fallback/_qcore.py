@@ -123,6 +123,8 @@ class Engine(Agent):
         next_value = 0.0
         if outcome >= 0:
             next_value = self.state_value(outcome, self.usable_mask(outcome), table)
+        if self.gain_rate:  # with no discount, a lucky loop in a thin model would earn for ever
+            next_value *= self.visits[pair] / (self.visits[pair] + 1.0)
         self.update(table, pair, reward, next_value)
 
     def train(self, sampler: Any, masks: Any, *limits: Any) -> tuple[int, int, float]:
