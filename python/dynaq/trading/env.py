@@ -42,6 +42,8 @@ class TradingEnv(gymnasium.Env[Observation, Any]):
     train : DataFrame or Series, optional
         The bars whose quantiles are the bin edges; by default `bars` themselves. To test an agent,
         give its training bars.
+    render_mode : str, optional
+        Kept for Gymnasium's tools, which pass it. Nothing is drawn.
 
     Examples
     --------
@@ -61,7 +63,9 @@ class TradingEnv(gymnasium.Env[Observation, Any]):
         cash: float = 100_000,
         bins: int = textbook.BINS,
         train: "pd.DataFrame | pd.Series[Any] | None" = None,
+        render_mode: str | None = None,
     ) -> None:
+        self.render_mode = render_mode
         strategy = Strategy(features, positions, costs, fill, sizing, cash, learner="q")
         if is_panel(bars) or not isinstance(sizing, str):
             raise ValueError('the environment trades one symbol, sized by "fraction" or "units"')
