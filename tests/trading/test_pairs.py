@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -82,3 +84,10 @@ def test_a_saved_pair_keeps_its_ratio(tmp_path):
 def test_legs_with_no_common_times_are_refused():
     with pytest.raises(ValueError, match="0 times in common"):
         dq.Pair(FIRST[:600], SECOND[600:])
+
+
+def test_a_pairs_result_pickles_and_a_pair_can_be_swept():
+    pair = dq.Pair(FIRST[:700], SECOND[:700])
+    result = pickle.loads(pickle.dumps(dq.walk_forward(dq.Strategy(), pair, 400, 300)))
+    row = dq.sweep(pair, train=400, test=300, workers=1).iloc[0]
+    assert (row["sharpe"], row["p_value"]) == (result.stats["sharpe"], result.p_value)

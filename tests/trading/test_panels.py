@@ -231,11 +231,18 @@ def test_a_symbol_that_does_not_fit_is_named(other, features, problem):
 
 def test_a_symbol_with_too_little_to_go_on_is_left_out_by_name():
     blank = STRONG["S03"].assign(expected=np.nan)
-    panel = {"A": STRONG["S01"], "B": STRONG["S02"][-10:], "C": blank}
-    with pytest.warns(UserWarning, match="'B' are too few|'C' had no value") as warned:
+    panel = {
+        "A": STRONG["S01"],
+        "B": STRONG["S02"][-10:],
+        "C": blank,
+        "D": STRONG["S04"].assign(close=5.0),
+    }
+    with pytest.warns(
+        UserWarning, match="'B' are too few|'C' had no value|'D' never move"
+    ) as warned:
         targets = dq.walk_forward(dq.Strategy("expected"), panel).targets
-    assert len(warned) == 2
-    assert targets.any().tolist() == [True, False, False]
+    assert len(warned) == 3
+    assert targets.any().tolist() == [True, False, False, False]
 
 
 @pytest.mark.parametrize("sizing", ["fraction", dq.Risk()])
@@ -257,3 +264,11 @@ def test_a_drift_too_small_for_a_round_trip_each_session_is_left_alone(sizing):
         for session in (None, ("09:00", "14:00"))
     ]
     assert [strategy.targets(bars).any() for strategy in held] == [True, False]
+
+
+def test_what_one_daily_series_cannot_have_is_refused():
+    bars = STRONG["S01"]
+    with pytest.raises(ValueError, match="needs a panel of several"):
+        dq.Strategy("rank(rsi(5))").fit(bars)
+    with pytest.raises(ValueError, match="a session needs intraday bars"):
+        dq.backtest(bars, np.ones(len(bars)), session=("09:30", "16:00"))

@@ -92,5 +92,10 @@ def _with_forced_sales(
             spreads[end, symbol] = spreads[end - 1, symbol]
     if terms.session:
         flat = terms.session.must_be_flat(panel.clock, fills)
+        if flat.all() and len(flat) > 1:
+            raise ValueError(
+                f"no position could be held from {terms.session} on these bars; a session needs "
+                "intraday bars, and hours on their own clock"
+            )
         targets = np.where(np.roll(flat, -lag, axis=0), 0.0, targets)
     return fills, spreads, targets

@@ -28,6 +28,7 @@ from dynaq.research.parallel import Job, Runner, runner
 from dynaq.research.verdict import SIGNIFICANCE
 from dynaq.research.walkforward import walk_forward
 from dynaq.trading.base import BaseStrategy
+from dynaq.trading.pair import Pair
 from dynaq.trading.strategy import Strategy
 
 MAX_TRIALS = 1_000_000
@@ -143,6 +144,8 @@ def read_markets(prices: Any, options: ReadOptions, panel: bool = False) -> dict
     """What each row is tested on, by name, or the error that reading it gave."""
     if hasattr(prices, "shape"):
         markets = split_symbols(prices) or {"prices": prices}
+    elif isinstance(prices, Pair):
+        markets = {"pair": prices}
     elif isinstance(prices, Mapping):
         files = {name: file for name, file in prices.items() if isinstance(file, str | PathLike)}
         read = _read_files(files, options, panel) if files or not prices else {}

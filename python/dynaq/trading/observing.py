@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -26,8 +27,11 @@ _SYMBOLS_CHECKED = 3  # a function that looks ahead does so on any symbol, and t
 
 def observe(data: Any, features: Sequence[Feature], terms: Terms, pooled: bool) -> Observations:
     """With `pooled`, features become scores. One asset's bars that have no close are left out."""
+    if not (pooled and is_panel(data)):
+        _refuse_across(features)
     panel, values, shadowed = aligned(data, inputs_of(features) if pooled else features, terms)
-    _check_symbols(panel, features)
+    if panel.n_symbols > 1:
+        _check_symbols(panel)
     in_session = terms.session.may_hold(panel.clock, terms.lag) if terms.session else None
     if pooled:
         _check_ratios(panel, features)
@@ -67,37 +71,36 @@ def spread_values(
 
 
 def observe_pair(
-    pair: Pair, features: Sequence[Feature], terms: Terms, worth: float | None, hedge: Hedge | None
+    pair: Pair,
+    features: Sequence[Feature],
+    terms: Terms,
+    worth: float | None,
+    hedge: Hedge | None,
+    train: slice = slice(None),
 ) -> SpreadObservations:
-    """Without a `hedge`, one is fitted."""
+    """Without a `hedge`, one is fitted to the bars in `train`."""
     legs = Panel.of_bars(pair.legs, terms)
-    in_session = terms.session.may_hold(legs.clock, terms.lag) if terms.session else None
-
-    def under(hedge: Hedge) -> SpreadObservations:
-        spread = hedge.spread(legs)
-        _check_symbols(spread, features)
-        _check_ratios(spread, features)
-        values, shadowed = spread_values(next(iter(pair.legs.values())), spread, features)
-        costs = hedge.charge(legs, terms, 0.0, 1.0, np.inf, slice(None))
-        gauges, scores = Scorer(features, [None], False).run(
-            spread.days, spread.closes, costs, values
-        )
-        seen = spread, replace(terms, sizing="units"), score_names(features), scores, gauges
-        return SpreadObservations(
-            *seen,
-            in_session,
-            shadowed,
-            inputs=values,
-            legs=legs,
-            hedge=hedge,
-            ledger_terms=terms,
-            observe=fitted_on,
-        )
-
-    def fitted_on(train: slice) -> SpreadObservations:
-        return under(Hedge.fitted(legs.closes[train], pair.hedge_ratio, worth))
-
-    return fitted_on(slice(None)) if hedge is None else under(hedge)
+    hedge = hedge or Hedge.fitted(legs.closes[train], pair.hedge_ratio, worth)
+    spread = hedge.spread(legs)
+    _refuse_across(features)
+    _check_ratios(spread, features)
+    values, shadowed = spread_values(next(iter(pair.legs.values())), spread, features)
+    costs = hedge.charge(legs, terms, 0.0, 1.0, np.inf, slice(None))
+    gauges, scores = Scorer(features, [None], False).run(spread.days, spread.closes, costs, values)
+    return SpreadObservations(
+        spread,
+        replace(terms, sizing="units"),
+        score_names(features),
+        scores,
+        gauges,
+        terms.session.may_hold(legs.clock, terms.lag) if terms.session else None,
+        shadowed,
+        inputs=values,
+        legs=legs,
+        hedge=hedge,
+        ledger_terms=terms,
+        observe=partial(observe_pair, pair, features, terms, worth, None),
+    )
 
 
 def _values(
@@ -134,18 +137,21 @@ def _values(
     return joined, tuple(sorted(shadowed))
 
 
-def _check_symbols(panel: Panel, features: Sequence[Feature]) -> None:
-    if panel.n_symbols == 1:
-        if across := [feature.name for feature in features if isinstance(feature, Across)]:
-            raise ValueError(f"{listed(across)} compares symbols, so it needs a panel of several")
-        return
+def _refuse_across(features: Sequence[Feature]) -> None:
+    if across := [feature.name for feature in features if isinstance(feature, Across)]:
+        raise ValueError(f"{listed(across)} compares symbols, so it needs a panel of several")
+
+
+def _check_symbols(panel: Panel) -> None:
     panel.check_overlap()
-    if (short := np.count_nonzero(~np.isnan(panel.closes), axis=0) <= WARMUP).any():
-        warnings.warn(
-            f"the bars{panel.whose(short)} are too few to measure their risk, which takes "
-            f"{WARMUP + 1}; they are left out, with targets of 0",
-            stacklevel=2,
-        )
+    closes = panel.closes
+    few = np.count_nonzero(~np.isnan(closes), axis=0) <= WARMUP
+    frozen = np.fmin.reduce(closes, initial=np.inf) == np.fmax.reduce(closes, initial=-np.inf)
+    reasons = {f"are too few to measure their risk, which takes {WARMUP + 1}": few}
+    for reason, left_out in (reasons | {"never move": frozen & ~few}).items():
+        if left_out.any():
+            problem = f"the bars{panel.whose(left_out)} {reason}"
+            warnings.warn(f"{problem}; they are left out, with targets of 0", stacklevel=2)
 
 
 def _check_ratios(panel: Panel, features: Sequence[Feature]) -> None:
