@@ -51,6 +51,12 @@ cdef class Book:
         self.lag, self.fraction, self.cash = terms.lag, terms.fractional, terms.cash
         self.band = terms.band
 
+    def hold(self, const double[::1] units, const double[::1] filled):
+        """Start with these units, which carry out the targets `filled`."""
+        cdef Py_ssize_t j
+        for j in range(units.shape[0]):
+            (<Account *> &self.accounts[j, 0])[0] = Account(units[j], 0.0, filled[j], 0.0)
+
     def run(self, Py_ssize_t stop, double[:, ::1] log):
         """Run up to bar `stop`, an early end or a full log. Return the number of trades."""
         cdef Account *accounts = <Account *> &self.accounts[0, 0]

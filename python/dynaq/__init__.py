@@ -28,8 +28,11 @@ if TYPE_CHECKING:
     from dynaq.research.walkforward import walk_forward as walk_forward
     from dynaq.rl.learner import QLearner as QLearner
     from dynaq.rl.mdp import MDP as MDP
+    from dynaq.rl.offline import evaluate_offline as evaluate_offline
+    from dynaq.rl.offline import fit_offline as fit_offline
     from dynaq.rl.schedules import Geometric as Geometric
     from dynaq.rl.schedules import Harmonic as Harmonic
+    from dynaq.rl.simulator import Simulator as Simulator
     from dynaq.rl.solvers import evaluate as evaluate
     from dynaq.rl.solvers import solve as solve
     from dynaq.serving.guards import GuardError as GuardError
@@ -60,6 +63,8 @@ _HOMES = {
     "market.simulate": ["simulate"],
     "rl.learner": ["QLearner"],
     "rl.mdp": ["MDP"],
+    "rl.offline": ["evaluate_offline", "fit_offline"],
+    "rl.simulator": ["Simulator"],
     "rl.schedules": ["Geometric", "Harmonic"],
     "rl.solvers": ["evaluate", "solve"],
     "trading.env": ["TradingEnv"],

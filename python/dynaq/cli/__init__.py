@@ -14,6 +14,7 @@ from dynaq.cli import (
     demo,
     example,
     execute,
+    live,
     options,
     output,
     policy,
@@ -29,7 +30,9 @@ app = typer.Typer(
 for command in (
     backtest.backtest,
     demo.demo,
-    policy.signal,
+    live.signal,
+    live.orders,
+    live.monitor,
     policy.inspect,
     policy.export,
     execute.execute,

@@ -26,14 +26,8 @@ _SYMBOLS_CHECKED = 3  # a function that looks ahead does so on any symbol, and t
 
 def observe(data: Any, features: Sequence[Feature], terms: Terms, pooled: bool) -> Observations:
     """With `pooled`, features become scores. One asset's bars that have no close are left out."""
-    needed: Sequence[Any] = inputs_of(features) if pooled else features
-    if is_panel(data) and not needed:
-        by_symbol, panel = {}, Panel.of(data, terms)
-    else:
-        by_symbol = {symbol: priced(bars) for symbol, bars in bars_by_symbol(data).items()}
-        panel = Panel.of_bars(by_symbol, terms)
+    panel, values, shadowed = aligned(data, inputs_of(features) if pooled else features, terms)
     _check_symbols(panel, features)
-    values, shadowed = _values(needed, by_symbol, panel.times)
     in_session = terms.session.may_hold(panel.clock, terms.lag) if terms.session else None
     if pooled:
         _check_ratios(panel, features)
@@ -41,7 +35,9 @@ def observe(data: Any, features: Sequence[Feature], terms: Terms, pooled: bool) 
         scorer = Scorer(features, symbols, terms.fractional)
         gauges, scores = scorer.run(panel.days, panel.closes, panel.turnover_costs(terms), values)
         names = score_names(features)
-        return PooledObservations(panel, terms, names, scores, gauges, in_session, shadowed)
+        return PooledObservations(
+            panel, terms, names, scores, gauges, in_session, shadowed, inputs=values
+        )
     is_plain = panel.n_symbols == 1 and isinstance(terms.sizing, str)
     risk = None if is_plain else panel.gauges(terms)
     return Observations(
@@ -49,21 +45,39 @@ def observe(data: Any, features: Sequence[Feature], terms: Terms, pooled: bool) 
     )
 
 
+def aligned(
+    data: Any, needed: Sequence[Any], terms: Terms
+) -> tuple[Panel, dict[str, Floats], tuple[str, ...]]:
+    """The prices on one clock, and what `_values` gives for the `needed` features."""
+    if is_panel(data) and not needed:
+        by_symbol, panel = {}, Panel.of(data, terms)
+    else:
+        by_symbol = {symbol: priced(bars) for symbol, bars in bars_by_symbol(data).items()}
+        panel = Panel.of_bars(by_symbol, terms)
+    return panel, *_values(needed, by_symbol, panel.times)
+
+
+def spread_values(
+    first: pd.DataFrame, spread: Panel, features: Sequence[Feature]
+) -> tuple[dict[str, Floats], tuple[str, ...]]:
+    """A feature function sees the first leg's other columns, with the spread as its close."""
+    first = first.drop(columns=["open", "high", "low"], errors="ignore")
+    bars: dict[Hashable, pd.DataFrame] = {None: first.assign(close=spread.closes[:, 0])}
+    return _values(inputs_of(features), bars, spread.times)
+
+
 def observe_pair(
     pair: Pair, features: Sequence[Feature], terms: Terms, worth: float | None, hedge: Hedge | None
 ) -> SpreadObservations:
-    """Without a `hedge`, one is fitted. A feature function sees the first leg's other columns,
-    with the spread as its close."""
+    """Without a `hedge`, one is fitted."""
     legs = Panel.of_bars(pair.legs, terms)
-    first = next(iter(pair.legs.values())).drop(columns=["open", "high", "low"], errors="ignore")
     in_session = terms.session.may_hold(legs.clock, terms.lag) if terms.session else None
 
     def under(hedge: Hedge) -> SpreadObservations:
         spread = hedge.spread(legs)
         _check_symbols(spread, features)
         _check_ratios(spread, features)
-        bars: dict[Hashable, pd.DataFrame] = {None: first.assign(close=spread.closes[:, 0])}
-        values, shadowed = _values(inputs_of(features), bars, legs.times)
+        values, shadowed = spread_values(next(iter(pair.legs.values())), spread, features)
         costs = hedge.charge(legs, terms, 0.0, 1.0, np.inf, slice(None))
         gauges, scores = Scorer(features, [None], False).run(
             spread.days, spread.closes, costs, values
@@ -73,6 +87,7 @@ def observe_pair(
             *seen,
             in_session,
             shadowed,
+            inputs=values,
             legs=legs,
             hedge=hedge,
             ledger_terms=terms,
@@ -107,13 +122,15 @@ def _values(
         }
     join, joined = Joiner(by_symbol, times), {}
     for feature, columns in zip(features, zip(*rows, strict=True), strict=True):
-        lacking = [s for s, c in zip(by_symbol, columns, strict=True) if np.isnan(c).all()]
+        lacking = [
+            s for s, c in zip(by_symbol, columns, strict=True) if len(c) and np.isnan(c).all()
+        ]
         if lacking and len(by_symbol) > 1:
             warnings.warn(
                 f"{listed(lacking)} had no value of {feature.name!r}, and so are never held",
                 stacklevel=2,
             )
-        joined[feature.name] = join(list(columns))
+        joined[feature.name] = join(list(columns), copy=isinstance(feature, Input))
     return joined, tuple(sorted(shadowed))
 
 
