@@ -142,6 +142,7 @@ def sweep(
 
 def read_markets(prices: Any, options: ReadOptions, panel: bool = False) -> dict[Any, Any]:
     """What each row is tested on, by name, or the error that reading it gave."""
+    markets: dict[Any, Any]
     if hasattr(prices, "shape"):
         markets = split_symbols(prices) or {"prices": prices}
     elif isinstance(prices, Pair):
