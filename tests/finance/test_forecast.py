@@ -5,10 +5,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.linear_model import Ridge
+from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 
 import dynaq as dq
-from dynaq.finance.regressors import PRESETS, KernelRegression
+from dynaq.finance.regressors import PRESETS, KernelRegression, NearestMean
 
 COLUMNS = [f"x{i}" for i in range(1, 7)]
 
@@ -56,6 +57,30 @@ def test_the_linear_preset_is_least_squares_on_the_move_after_the_fill():
     slopes = np.linalg.lstsq(design.loc[moves.index], moves, rcond=None)[0]
     forecasts = dq.ForecastStrategy("linear", COLUMNS).fit(bars).forecasts(bars)
     np.testing.assert_allclose(forecasts, design @ slopes, atol=1e-12)
+
+
+@pytest.mark.one_backend("reaches no kernel")
+@given(st.integers(0, 999), st.sampled_from([1, 7, 300]), st.sampled_from([0, 1, 9]))
+def test_nearest_bars_are_those_of_scikit_learn_also_among_ties(seed, k, decimals):
+    random = np.random.default_rng(seed)
+    inputs, outcomes = random.normal(size=(400, 3)).round(decimals), random.normal(size=300)
+    ours, theirs = (
+        kind(k, algorithm="brute").fit(inputs[:300], outcomes).predict(inputs)
+        for kind in (NearestMean, KNeighborsRegressor)
+    )
+    np.testing.assert_allclose(ours, theirs, atol=1e-12)
+
+
+@pytest.mark.one_backend("reaches no kernel")
+@pytest.mark.parametrize("preset", ["forest", "bagging"])
+def test_trees_on_a_long_history_keep_a_slope_and_a_rare_flag(preset):
+    random = np.random.default_rng(0)
+    inputs = np.column_stack([random.uniform(size=12_000), random.random(12_000) < 0.012])
+    trees = PRESETS[preset].make(*inputs.shape, leaf_size=10)
+    trees[-1].set_params(random_state=0, max_features=1.0)
+    trees.fit(inputs, inputs @ [1, 5])
+    found = trees.predict(np.array([[0.1, 0], [0.9, 0], [0.5, 1]]))
+    np.testing.assert_allclose(found, [0.1, 0.9, 5.5], rtol=0.02, atol=0.02)
 
 
 def test_kernel_regression_is_the_weighted_mean():

@@ -24,6 +24,11 @@ def sharpe_of(closes, weights):
     return returns.mean() / returns.std() * 252**0.5
 
 
+def hourly_with_one_zone(closes):
+    hourly = closes.set_axis(pd.date_range("2020-01-01", periods=len(closes), freq="h"))
+    return {"a": hourly["S0"], "b": hourly["S1"].tz_localize("UTC")}
+
+
 def test_it_is_bought_once_and_gaps_keep_the_last_close():
     closes = pd.DataFrame({"A": [10, 20, 10, 10], "B": [5, np.nan, 5, 10]}, closes_of().index[:4])
     held = Portfolio(closes, {"B": 0.25, "A": 0.75}, cash=100)
@@ -41,7 +46,7 @@ def test_it_agrees_with_the_ledger():
 
 
 @settings(max_examples=25)
-@given(st.integers(0, 999), st.integers(1, 6), st.sampled_from([-2e-3, 0, 1e-3]))
+@given(st.integers(0, 999), st.integers(1, 6), st.sampled_from([-0.02, -2e-3, 0, 1e-3]))
 def test_no_random_weights_do_better(seed, n_assets, drift):
     closes = closes_of(n_assets, seed=seed, drift=drift)
     best = dq.optimize_portfolio(closes)
@@ -63,6 +68,19 @@ def test_tiny_moves_of_many_assets_give_the_tangency_weights():
     np.testing.assert_allclose(weights, tangency / tangency.sum(), atol=1e-4)
 
 
+def test_no_small_purchase_or_sale_improves_a_broad_portfolio():
+    closes = closes_of(300, 1000)
+    best = dq.optimize_portfolio(closes)
+    assert 100 < np.count_nonzero(best.weights) < 300
+    nudged = best.weights.to_numpy() + np.vstack([np.eye(300), -np.eye(300)]) * 1e-5
+    assert sharpe_of(closes, nudged.clip(0)).max() <= best.stats["sharpe"] + 1e-9
+
+
+def test_assets_that_outnumber_the_bars_enough_to_hedge_all_risk_are_refused():
+    with pytest.raises(ValueError, match=r"never varies.*more bars or fewer assets"):
+        dq.optimize_portfolio(closes_of(40, 10))
+
+
 def test_it_weighs_learned_strategies_and_skips_an_idle_one():
     markets = {seed: dq.simulate.mean_reverting(900, 2, seed=seed) for seed in (1, 2)}
     results = {seed: dq.walk_forward(dq.Strategy(), bars) for seed, bars in markets.items()}
@@ -82,7 +100,7 @@ def test_no_close_is_invented_before_a_listing():
 
 def test_a_failed_optimisation_is_an_error(monkeypatch):
     monkeypatch.setattr(portfolio, "_MOST_ITERATIONS", 1)
-    with pytest.raises(ValueError, match=r"failed \(Iteration limit"):
+    with pytest.raises(ValueError, match="did not converge"):
         dq.optimize_portfolio(closes_of(drift=3e-3))
 
 
@@ -96,7 +114,7 @@ def test_a_failed_optimisation_is_an_error(monkeypatch):
         (lambda closes: closes * 0 + 1, "ever changes"),
         (lambda closes: closes[["S0", "S0"]], "twice"),
         (lambda closes: closes[::-1], "ascending"),
-        (lambda closes: {"a": closes["S0"], "b": closes["S1"].tz_localize("UTC")}, "time zone"),
+        (hourly_with_one_zone, "time zone"),
         (lambda closes: {}, "1 to 2,000 assets"),
     ],
 )

@@ -132,10 +132,6 @@ class Leg(NamedTuple):
     def shares(self) -> Fraction:
         return _exact(self.quantity) * (1 if self.kind == "stock" else SHARES_A_CONTRACT)
 
-    def profit(self, price: Fraction) -> Fraction:
-        depth = (price - _exact(self.strike)) * (-1 if self.kind == "put" else 1)
-        return self.shares * (max(depth, Fraction(0)) - _exact(self.premium))
-
     def __str__(self) -> str:
         is_stock = self.kind == "stock"
         verb = "buy" if self.quantity > 0 else "sell" if is_stock else "write"
@@ -233,8 +229,22 @@ class Position:
     @cached_property
     def _corners(self) -> list[tuple[Fraction, Fraction]]:
         """The price and the profit, at 0 and at each strike."""
-        prices = sorted({Fraction(0), *(_exact(leg.strike) for leg in self.legs)})
-        return [(x, sum((leg.profit(x) for leg in self.legs), Fraction(0))) for x in prices]
+        profit = slope = Fraction(0)  # both at a price of 0
+        bends = {0.0: Fraction(0)}  # at its strike, any leg adds its shares to the slope
+        for leg in self.legs:
+            shares = leg.shares
+            bends[leg.strike] = bends.get(leg.strike, 0) + shares
+            profit -= shares * _exact(leg.premium)
+            if leg.kind == "put":
+                profit += shares * _exact(leg.strike)
+                slope -= shares
+        corners, last = [], Fraction(0)
+        for strike in sorted(bends):
+            price = _exact(strike)
+            profit += slope * (price - last)
+            corners.append((price, profit))
+            slope, last = slope + bends[strike], price
+        return corners
 
     @property
     def _last_slope(self) -> Fraction:

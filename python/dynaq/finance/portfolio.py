@@ -2,11 +2,11 @@
 
 import warnings
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import LinearConstraint, minimize
+from scipy.optimize import Bounds, minimize
 
 from dynaq._checks import Floats
 from dynaq._threads import one_thread
@@ -24,8 +24,9 @@ if TYPE_CHECKING:
 
 MAX_ASSETS = 2_000
 FEWEST_BARS = 3
-_MOST_ITERATIONS, _TOLERANCE = 1_000, 1e-10
+_MOST_ITERATIONS, _TOLERANCE = 5_000, 1e-14
 _STARTS, _JOINING_AT_ONCE = 8, 20
+_BROAD = 100  # assets held
 _DUST = 1e-7  # a smaller weight is the optimiser's rounding
 
 
@@ -130,62 +131,92 @@ def optimize_portfolio(closes: Any, cash: float = 100_000) -> Portfolio:
         )
     weights = np.zeros(len(moving))
     with one_thread():
-        weights[moving] = _best_weights(np.ascontiguousarray(growth[:, moving]))
+        weights[moving] = _best_weights(np.ascontiguousarray(growth.T[moving]))
     best = Portfolio(closes, weights, cash)
     if best.stats["sharpe"] < 0 and not moving.all():  # standing still beats losing
         return Portfolio(closes, ~moving / np.count_nonzero(~moving), cash)
     return best
 
 
+class _Peak(NamedTuple):
+    weights: Floats
+    sharpe: float
+    converged: bool
+
+
 def _best_weights(growth: Floats) -> Floats:
-    """Weights drift once bought, so there can be several peaks: climb from several starts."""
-    alone = [stats.sharpe_ratio(np.diff(column) / column[:-1], 1.0) for column in growth.T]
+    """Weights drift once bought, so there can be several peaks: climb from several starts.
+
+    `growth` has a row for each asset: what one unit of money has become after each bar.
+    """
+    alone = [stats.sharpe_ratio(np.diff(row) / row[:-1], 1.0) for row in growth]
     leaders = np.argsort(alone)[::-1][:_STARTS]
     starts = (np.arange(len(alone)) == leaders[:, None]).astype(float)
-    peaks = [_climb(start, growth) for start in (starts.mean(axis=0), *starts)]
-    weights, found = min(peaks, key=lambda peak: peak[1].fun - _DUST * peak[1].success)
-    if not found.success or not np.isfinite(found.fun):
-        raise ValueError(
-            f"the optimisation failed ({found.message}); use more bars or fewer assets"
-        )
-    return weights
+    # In lots of equal risk, the ratio curves about as much along one asset as along another.
+    risks = np.linalg.norm(np.diff(growth), axis=1)
+    lots = growth / risks[:, None]
+    peaks = []
+    for start in (starts.mean(axis=0), *starts):
+        peaks.append(_climb(start * risks, lots))
+        if _agree_on_a_broad_portfolio(peaks):
+            break
+    best = max(peaks, key=lambda peak: peak.sharpe + _DUST * peak.converged)
+    if not best.converged or not np.isfinite(best.sharpe):
+        raise ValueError("the optimisation did not converge; use more bars or fewer assets")
+    weights = best.weights / risks
+    return weights / weights.sum()
 
 
-def _climb(weights: Floats, growth: Floats) -> tuple[Floats, Any]:
-    """SLSQP's work is cubic in the assets and few are held, so one joins only if it would help."""
-    chosen = weights > 0
+def _agree_on_a_broad_portfolio(peaks: list[_Peak]) -> bool:
+    """One more start would then be slow, and be lost among the assets that join it."""
+    is_broad = np.count_nonzero(peaks[0].weights) > _BROAD
+    heights = [peak.sharpe for peak in peaks]
+    return bool(len(peaks) > 1 and is_broad and np.ptp(heights) < _DUST * abs(heights[0]))
+
+
+def _climb(weights: Floats, growth: Floats) -> _Peak:
+    """Often few assets are held, so one joins the search only if it would help.
+
+    Scaling all weights leaves the ratio as it is, so their only constraint is to be 0 or more.
+    """
+    chosen, weights = weights > 0, weights / np.linalg.norm(weights)
     while True:
         found = minimize(
             _negative_sharpe,
             weights[chosen],
-            args=(growth[:, chosen],),
+            args=(growth[chosen],),
             jac=True,
-            method="SLSQP",
-            bounds=[(0.0, 1.0)] * int(chosen.sum()),
-            constraints=LinearConstraint(np.ones((1, chosen.sum())), 1, 1),
-            options={"maxiter": _MOST_ITERATIONS, "ftol": _TOLERANCE},
+            method="L-BFGS-B",
+            bounds=Bounds(_DUST**2, np.inf),  # a step to no weights at all would have no ratio
+            options={"maxiter": _MOST_ITERATIONS, "ftol": _TOLERANCE, "gtol": _DUST},
         )
-        if not found.success:
-            return weights, found
-        weights[chosen] = np.where(found.x > _DUST, found.x, 0.0)
-        weights /= weights.sum()
-        slopes = np.where(chosen, 0.0, _negative_sharpe(weights, growth)[1])
-        if slopes.min() >= 0:
-            return weights, found
-        steepest = np.argsort(slopes)[:_JOINING_AT_ONCE]
-        chosen[steepest[slopes[steepest] < 0]] = True
+        weights[chosen] = np.where(found.x > _DUST * found.x.max(), found.x, 0.0)
+        weights /= np.linalg.norm(weights)
+        loss, slopes = _negative_sharpe(weights, growth)
+        helpful = np.flatnonzero((slopes < 0) & ~chosen)
+        if found.status == 1 or not len(helpful):
+            return _Peak(weights, -loss, found.status != 1)
+        steepest = helpful[np.argsort(slopes[helpful])]
+        chosen[steepest[: max(_JOINING_AT_ONCE, 2 * np.count_nonzero(weights))]] = True
 
 
 def _negative_sharpe(weights: Floats, growth: Floats) -> tuple[float, Floats]:
     """Over the whole span, which keeps it near 1 for any size of bar; and its gradient."""
-    value = growth @ weights
+    value = weights @ growth
     ratios = value[1:] / value[:-1]
-    n, mean, deviation = len(ratios), ratios.mean() - 1, ratios.std()
-    if deviation == 0:
-        raise ValueError("some weights have a return that never varies, so no ratio is the highest")
-    by_ratio = (1 - mean * (ratios - 1 - mean) / deviation**2) / deviation / n / value[:-1]
-    gradient = by_ratio @ growth[1:] - (by_ratio * ratios) @ growth[:-1]
-    return -mean / deviation * n**0.5, -gradient * n**0.5
+    n, mean = len(ratios), ratios.mean()
+    surprises, gain = ratios - mean, mean - 1
+    deviation = (surprises @ surprises / n) ** 0.5
+    if deviation <= _DUST * abs(gain):
+        raise ValueError(
+            "some weights have a return that never varies, so no ratio is the highest; "
+            "use more bars or fewer assets"
+        )
+    by_ratio = (1 - gain / deviation**2 * surprises) / (deviation * n**0.5 * value[:-1])
+    by_value = np.zeros(n + 1)
+    by_value[1:] = -by_ratio
+    by_value[:-1] += by_ratio * ratios
+    return -gain / deviation * n**0.5, growth @ by_value
 
 
 def aligned_closes(closes: Any) -> pd.DataFrame:
