@@ -1,57 +1,35 @@
-"""`dynaq execute`: learn how to work an order, and compare that with TWAP and Almgren-Chriss."""
+"""`dynaq execute`: learn how to work an order, on simulated prices, on bars or on quotes."""
 
-import math
 from collections.abc import Mapping
-from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
-from dynaq.cli import output
+from dynaq.cli import execute_quotes, execute_schedule, output, pictures
 from dynaq.cli.prices import Symbol, load_bars, with_reading_options
 from dynaq.cli.strategy import AsJson, LearnerName
 
-if TYPE_CHECKING:
-    from dynaq.tasks.execution import Execution, Expectation
-    from dynaq.tasks.execution_policy import ExecutionPolicy
-    from dynaq.tasks.replay import Replay
-
-# Almgren and Chriss's example: a million shares at 50.
-EXAMPLE = {
-    "volatility": 0.38,
-    "temporary_impact": 2.5e-6,
-    "permanent_impact": 2.5e-7,
-    "half_spread": 0.0625,
-    "risk_aversion": 1e-6,
-}
-_NAMES = {
-    "learned": "Learned",
-    "twap": "TWAP",
-    "almgren_chriss": "Almgren-Chriss",
-    "exact": "Exact optimum",
-}
-_VERDICTS = {
-    "noise": "the difference is noise or rounding",
-    "cheaper": "it is cheaper",
-    "dearer": "it is dearer",
-    "trade-off": "the cheaper of the two bears more risk",
-}
 _MARKET = "Market (left out: Almgren and Chriss's example, scaled to the order and volatility)"
-_FILE = "Price file"
-_TRADES_SHOWN = 12
+_FILE, _QUOTES = "Price file", "Limit orders"
+_SCHEDULE_DEFAULTS = {"shares": 1_000_000, "periods": 60}
+_BARS_TRAIN, _QUOTES_TRAIN = 0.7, 0.5
 
 
-def _option(text: str, panel: str | None = None) -> Any:
-    return typer.Option(help=text, rich_help_panel=panel)
+def _option(text: str, panel: str | None = None, default: str | bool = False) -> Any:
+    return typer.Option(help=text, rich_help_panel=panel, show_default=default)
+
+
+def _either(text: str, default: object, with_quotes: object, panel: str | None = None) -> Any:
+    return _option(text, panel, f"{default}; with --quotes, {with_quotes}")
 
 
 @with_reading_options
 def execute(
-    shares: Annotated[int, _option("The size of the order.")] = 1_000_000,
-    periods: Annotated[int, _option("Periods, or bars, in which to finish.")] = 60,
-    side: Annotated[str, _option("buy or sell.")] = "sell",
-    lot: Annotated[int, _option("Trade multiples of so many shares.")] = 1,
+    shares: Annotated[int | None, _either("The size of the order.", "1,000,000", 100)] = None,
+    periods: Annotated[int | None, _either("Periods, or bars, in which to finish.", 60, 12)] = None,
+    side: Annotated[str | None, _either("buy or sell.", "sell", "buy")] = None,
+    lot: Annotated[int | None, _either("Trade multiples of so many shares.", 1, 100)] = None,
     max_trade: Annotated[int | None, _option("The most shares to trade in a period.")] = None,
     volatility: Annotated[float | None, _option("The price's deviation a period.", _MARKET)] = None,
     temporary_impact: Annotated[
@@ -71,149 +49,86 @@ def execute(
     signal: Annotated[
         str | None, _option("A column to use in place of the close less its average.", _FILE)
     ] = None,
-    train: Annotated[float, _option("The share of windows to learn from.", _FILE)] = 0.7,
+    train: Annotated[
+        float | None,
+        _either("The share of windows to learn from.", _BARS_TRAIN, _QUOTES_TRAIN, _FILE),
+    ] = None,
     symbol: Symbol = None,
+    quotes: Annotated[
+        Path | None, _option("Place limit orders among these bids and asks.", _QUOTES)
+    ] = None,
+    trades: Annotated[
+        Path | None, _option("The trades of the same days. LOBSTER's are found.", _QUOTES)
+    ] = None,
+    trade_columns: Annotated[str | None, _option("As --columns, for --trades.", _QUOTES)] = None,
+    seconds: Annotated[float | None, _option("The time allowed.", _QUOTES, "60")] = None,
+    tick: Annotated[float | None, _option("The market's step in price.", _QUOTES, "0.01")] = None,
+    latency: Annotated[
+        float | None, _option("Seconds until an order is in the market.", _QUOTES, "0.001")
+    ] = None,
+    maker_fee: Annotated[
+        float | None, _option("Per share that rests; a rebate is negative.", _QUOTES, "0")
+    ] = None,
+    taker_fee: Annotated[float | None, _option("Per share that crosses.", _QUOTES, "0")] = None,
+    depth: Annotated[
+        float | None, _option("Shares at each tick beyond the best.", _QUOTES, "the median size")
+    ] = None,
+    max_gap: Annotated[
+        float | None, _option("A longer pause, in seconds, is a halt.", _QUOTES, "60")
+    ] = None,
     learner: LearnerName = "dyna",
-    seed: Annotated[int, _option("The same seed gives the same policy.")] = 0,
+    seed: Annotated[int, _option("The same seed gives the same policy.", default=True)] = 0,
     save: Annotated[Path | None, _option("Write the policy to this file.")] = None,
+    plot: pictures.Plot = None,
     as_json: AsJson = False,
     **reading: Any,
 ) -> None:
-    """Learn an execution policy; compare with TWAP and Almgren-Chriss."""
-    from dynaq.tasks.execution import Execution
+    """Learn to work an order, by a schedule or by limit orders; compare with fixed rules."""
+    order = _given(shares=shares, periods=periods, side=side, lot=lot)
+    impact = _given(temporary_impact=temporary_impact, permanent_impact=permanent_impact)
+    market = impact | _given(volatility=volatility, half_spread=half_spread, half_life=half_life)
+    market |= _given(risk_aversion=risk_aversion, max_trade=max_trade)
+    book = _given(seconds=seconds, tick=tick, latency=latency, depth=depth, max_gap=max_gap)
+    book |= _given(maker_fee=maker_fee, taker_fee=taker_fee)
+    output.check_destinations([save, plot], sources=[*filter(None, [prices, quotes, trades])])
 
-    task = Execution(shares, periods, lot, side=side, max_trade=max_trade)
+    def keep(policy: Any) -> None:
+        if save is not None:
+            policy.save(save)
+            output.note(f"Wrote {save}")
+        if plot is not None:
+            pictures.save(policy.plot(), plot)
+
+    if quotes is not None:
+        from dynaq.tasks.limit_orders.task import LimitOrders
+
+        of_bars = _given(prices=prices, signal=signal, every=reading.pop("every"))
+        _refuse(market | of_bars, "does not go with --quotes")
+        limits, train = LimitOrders(**order, **book), _QUOTES_TRAIN if train is None else train
+        events = execute_quotes.load(quotes, trades, trade_columns, symbol=symbol, **reading)
+        tested = limits.replay(*events, train, seed, learner)
+        keep(tested.policy)
+        execute_quotes.show(tested, as_json)
+        return
+
+    _refuse(book | _given(trades=trades, trade_columns=trade_columns), "needs --quotes")
     if prices is None and signal is not None:
         raise ValueError("--signal names a column of a price file; give --prices too")
     if prices is not None and half_life is not None:
         raise ValueError("--half-life simulates prices and --prices replays them; give only one")
-    output.check_destinations([save], sources=[prices] if prices else [])
     bars = None if prices is None else load_bars(prices, symbol, **reading)
-    if volatility is None and bars is not None:
-        from dynaq.tasks.windows import Windows
-
-        volatility = Windows.cut(bars, periods, signal).split(train)[0].volatility
-        if not volatility:
-            raise ValueError("the price never moves within these periods; give --volatility")
-    rates = volatility, temporary_impact, permanent_impact, half_spread, risk_aversion
-    given = {name: rate for name, rate in zip(EXAMPLE, rates, strict=True) if rate is not None}
-    assumed = {
-        name: rate for name, rate in _scaled(shares, volatility).items() if name not in given
-    }
-    task = replace(task, half_life=half_life, **given, **assumed)  # type: ignore[arg-type]
-
+    terms, train = _SCHEDULE_DEFAULTS | order | market, _BARS_TRAIN if train is None else train
+    task, assumed = execute_schedule.completed(terms, bars, signal, train)
     replay = None if bars is None else task.replay(bars, signal, train, seed, learner)
     policy = task.fit(seed, learner=learner) if replay is None else replay.policy
-    if save is not None:
-        policy.save(save)
-        output.note(f"Wrote {save}")
-    costs = simulated_costs(task, policy, seed) if replay is None else {}
-    if as_json:
-        results = _replay_json(replay) if replay else {n: c._asdict() for n, c in costs.items()}
-        terms = {"order": asdict(task), "assumed": list(assumed), "adapts": policy.adapts}
-        output.print_json(terms | {"trades": policy.schedule().trades} | results)
-        return
-    _print_order(task, assumed)
-    if replay is None:
-        print_costs(costs)
-    else:
-        _print_replay(replay)
-    _print_remarks(task, policy)
+    keep(policy)
+    execute_schedule.show(task, assumed, policy, replay, seed, as_json)
 
 
-def _scaled(shares: int, volatility: float | None) -> dict[str, float]:
-    """The example in other units of price and size, in which its schedule keeps its shape."""
-    price = volatility / EXAMPLE["volatility"] if volatility else 1.0
-    size = shares / 1_000_000
-    factors = price, price / size, price / size, price, 1 / (price * size)
-    return {name: EXAMPLE[name] * factor for name, factor in zip(EXAMPLE, factors, strict=True)}
+def _given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
 
 
-def simulated_costs(
-    task: "Execution", policy: "ExecutionPolicy", seed: int
-) -> dict[str, "Expectation"]:
-    rivals: dict[str, Any] = {"twap": task.twap(), "almgren_chriss": task.almgren_chriss()}
-    if task.is_solvable:
-        rivals["exact"] = task.solve()
-    methods = {"learned": policy} | rivals
-    return {name: task.evaluate(method, seed=seed) for name, method in methods.items()}
-
-
-def _replay_json(replay: "Replay") -> dict[str, Any]:
-    windows = {"train": replay.n_train, "test": len(replay.shortfalls)}
-    return {
-        "windows": windows | {"first_test": replay.shortfalls.index[0]},
-        "notional": replay.notional,
-        "risk_charges": replay.risk_charges,
-        **replay.stats.to_dict("index"),  # type: ignore[dict-item]
-        "savings": replay.savings.to_dict("index"),
-    }
-
-
-def _print_order(task: "Execution", assumed: Mapping[str, float]) -> None:
-    output.say(f"{task.side.title()} {task.shares:,} shares in {task.periods:,} periods.")
-    rates = {f"--{name.replace('_', '-')} {getattr(task, name):.3g}": name for name in EXAMPLE}
-    for label, wanted in (("Market", False), ("Assumed, from Almgren and Chriss's example", True)):
-        if flags := [flag for flag, name in rates.items() if (name in assumed) == wanted]:
-            output.say(f"{label}: {' '.join(flags)}")
-    output.say()
-
-
-def print_costs(costs: Mapping[str, "Expectation"]) -> None:
-    rows = [
-        [_NAMES[name], *map(_money, (each.expected_cost, math.sqrt(each.variance), each.objective))]
-        for name, each in costs.items()
-    ]
-    output.print_table(["", "Expected cost", "Risk (deviation)", "Objective"], rows)
-    if error := costs["learned"].standard_error:
-        output.say(
-            f"The learned objective is a mean over fresh paths, give or take {_money(error)}."
-        )
-
-
-def _print_replay(replay: "Replay") -> None:
-    from dynaq.market.bars import stamp
-
-    windows = replay.shortfalls.index
-    output.say(
-        f"Learned on {replay.n_train:,} windows; tested on the {len(windows):,} that follow, "
-        f"from {stamp(windows[0])}."
-    )
-    rows = [
-        [
-            _NAMES[str(name)],
-            _money(row["mean"]),
-            f"{_money(row['low'])} to {_money(row['high'])}",
-            f"{1e4 * row['mean'] / replay.notional:.2f}" if replay.notional else "n/a",
-            _money(row["deviation"]),
-        ]
-        for name, row in replay.stats.iterrows()
-    ]
-    output.print_table(["", "Mean shortfall", "95% interval", "Basis points", "Deviation"], rows)
-    output.say()
-    for name, row in replay.savings.iterrows():
-        verb, sign = ("saves", 1) if row["mean"] >= 0 else ("loses", -1)
-        low, high = sorted(sign * row[end] for end in ("low", "high"))
-        output.say(
-            f"Against {_NAMES[str(name)]} the policy {verb} {_money(abs(row['mean']))} an order "
-            f"({_money(low)} to {_money(high)}): {_VERDICTS[row['verdict']]}."
-        )
-    if not replay.policy.adapts:
-        output.say("The signal foretold nothing in the earlier windows, so the policy ignores it.")
-
-
-def _print_remarks(task: "Execution", policy: "ExecutionPolicy") -> None:
-    if task.almgren_chriss().trades.max() > task.cap * (1 + 1e-9):
-        output.say("Almgren and Chriss's closed form breaks --max-trade; the others keep to it.")
-    trades = policy.schedule().trades
-    last = int(trades.nonzero()[0][-1])
-    shown = " ".join(f"{trade:,}" for trade in trades[: min(last + 1, _TRADES_SHOWN)])
-    output.say()
-    output.say(
-        f"Learned trades{' at an average signal' if policy.adapts else ''}: {shown}"
-        f"{' ...' if last >= _TRADES_SHOWN else ''} (done after {last + 1:,} periods)"
-    )
-
-
-def _money(amount: float) -> str:
-    return f"{amount:,.2f}" if abs(amount) >= 1 or amount == 0 else f"{amount:.3g}"
+def _refuse(options: Mapping[str, Any], reason: str) -> None:
+    for name in options:
+        raise ValueError(f"--{name.replace('_', '-')} {reason}")
