@@ -11,6 +11,7 @@ import typer
 class Example(StrEnum):
     mean_reversion = "mean-reversion"
     execution = "execution"
+    limit_orders = "limit-orders"
     market_making = "market-making"
     maze = "maze"
 

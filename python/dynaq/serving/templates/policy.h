@@ -37,4 +37,5 @@ static const dynaq_policy {{ name }} = {
 };
 
 {% endif %}
+{% include saved.kind ~ ".h" ignore missing %}
 #endif
