@@ -30,9 +30,10 @@ bench-quick: $(VENV)/.with-bench
 	mkdir -p build
 	$(BENCH) --benchmark-json=build/bench.json --quick
 
-# PRICES=FOLDER adds your own daily price files to the table.
+# PRICES=FOLDER adds daily price files; DATA=FOLDER adds the real panels that docs/panels.md names.
 edges: $(VENV)/.with-bench
-	$(ONE_THREAD) $(BIN)/python benchmarks/edges.py $(if $(PRICES),--prices "$(PRICES)")
+	$(ONE_THREAD) $(BIN)/python benchmarks/edges.py $(if $(PRICES),--prices "$(PRICES)") \
+		$(if $(DATA),--data "$(DATA)")
 
 # Every test on the compiled core, with more damaged files, under the sanitizers (Linux, GCC).
 asan: $(VENV)/.with-test

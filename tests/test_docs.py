@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 import dynaq as dq
-from dynaq.cli import app
+from dynaq.cli import app, main
 from support import with_opens
 
 ROOT = Path(__file__).parents[1]
@@ -63,3 +63,15 @@ def test_the_reference_lists_every_name_and_command():
     assert [name for name in dq._HOME_OF if f"`{name}" not in names] == []
     for command in app.registered_commands:
         assert f"`dynaq {command.callback.__name__}" in commands
+
+
+@LONG
+def test_the_tutorial_can_be_followed(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    page = ROOT / "docs" / "tutorial.md"
+    exec(examples(page)[0], {})
+    commands = re.findall(
+        r"^dynaq (\w+ (?:prices|policy).*)", page.read_text("utf-8"), re.MULTILINE
+    )
+    assert [main(command.split()) for command in commands] == [0] * 4
+    assert capsys.readouterr().out.startswith("Edge: ")

@@ -46,7 +46,7 @@ if TYPE_CHECKING:
     from dynaq.trading.pair import Pair as Pair
     from dynaq.trading.strategy import Strategy as Strategy
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _Saved = TypeVar("_Saved")
 

@@ -265,7 +265,7 @@ def shared_effect(
     """
     half_life, usual = _EFFECTS[one_of("effect", effect, _EFFECTS)]
     size = usual if strength is None else math.copysign(real_number("strength", strength, 0), usual)
-    _, volatilities, shocks = _start_panel(n_bars, n_symbols, correlation, True, False, seed)
+    _, volatilities, shocks = _start_panel(n_bars, n_symbols, correlation, False, True, seed)
     kept, past, expected = _persistence(half_life), np.zeros(n_symbols), np.zeros(shocks.shape)
     weight = size * math.sqrt(1 - kept**2)
     if not -1 < kept + weight < 1:

@@ -269,7 +269,8 @@ class Strategy(BaseStrategy[_Fit], Storable):
 
     def remarks(self) -> list[str]:
         if len(used := self.influence()):
-            return [f"The latest policy looks at {'; '.join(used.index)}."]
+            mostly = "mostly " * (len(used) > 3)
+            return [f"The latest policy looks {mostly}at {'; '.join(used.index[:3])}."]
         return ["No feature predicted the coming move, so the latest policy follows drift alone."]
 
     def _learn(self, seen: Observations) -> _Fit:
