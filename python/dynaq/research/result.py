@@ -13,7 +13,9 @@ from dynaq.market.accounts import Accounts
 from dynaq.market.sizing import Risk, Sizer
 from dynaq.report.evidence import Evidence, Table
 from dynaq.research import exhibits, summary
-from dynaq.research.verdict import Finding, Verdict, alpha_p_value, judge, timing_p_value
+from dynaq.research.flaws.inquiry import Inquiry
+from dynaq.research.flaws.jumps import remarks_on_splits
+from dynaq.research.verdict import Finding, Verdict, alpha_p_value, beta, judge, timing_p_value
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -40,7 +42,8 @@ class Result(Accounts):
 
     @property
     def verdict(self) -> Verdict:
-        """One of "edge", "no edge" and "too little data". Printing the result gives the reason."""
+        """One of "edge", "no edge", "too little data" and "suspect", which is a gain that looks
+        like a flaw in the data or a look-ahead. Printing the result gives the reason."""
         return self._finding.verdict
 
     @cached_property
@@ -52,7 +55,14 @@ class Result(Accounts):
     def _finding(self) -> Finding:
         n_trades, total_return = self.stats[["n_trades", "total_return"]]
         figures = len(self.equity), n_trades, total_return, self.p_value
-        return judge(*figures, self._is_plain, self._SUBJECT)
+        return judge(*figures, self._is_plain, self._SUBJECT, lambda: self._inquiry().suspicion())
+
+    def _inquiry(self) -> Inquiry:
+        if self._is_plain:
+            rival, share = self.orders.mean(axis=0), 1.0
+        else:
+            rival, share = self.benchmark.orders, beta(self, self.benchmark)
+        return Inquiry(self, rival, share, self.panel, features={}, judges_targets=True)
 
     @property
     def _is_plain(self) -> bool:
@@ -164,7 +174,7 @@ class Result(Accounts):
     def evidence(self) -> Evidence:
         """The sentences and tables that `print` and `report` show."""
         verdict, headline = self._finding
-        remarks = [*summary.remarks(self), *self._remarks()]
+        remarks = [*remarks_on_splits(self.panel), *summary.remarks(self), *self._remarks()]
         tables = [
             summary.performance(self._rivals()),
             summary.checks(self, self.one_bar_later, self.break_even_bps),

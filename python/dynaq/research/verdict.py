@@ -6,6 +6,7 @@ is sized by risk, its return is set against its share of a benchmark's.
 """
 
 import math
+from collections.abc import Callable
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -16,7 +17,7 @@ from dynaq.market.accounts import Accounts
 from dynaq.market.stats import periods_per_year, regress, standard_error
 from dynaq.report.evidence import percent
 
-Verdict: TypeAlias = Literal["edge", "no edge", "too little data"]
+Verdict: TypeAlias = Literal["edge", "suspect", "no edge", "too little data"]
 
 MIN_TEST_BARS = 250
 SIGNIFICANCE = 0.05
@@ -44,13 +45,13 @@ def timing_p_value(run: Accounts) -> float:
         terms, held[:, None], wanted[:, None], periods_per_year(panel.times), bars
     )
     excess, charges = _above_average(wanted), np.nan_to_num(charges[:, 0])
-    p_value = _p_value(excess * (moves - moves.mean()) - charges)
+    p_value = p_value_of(excess * (moves - moves.mean()) - charges)
     if terms.fractional:
         return p_value
     # Moves in money grow with the price, so merely being long late would pass for timing.
     sizes = pd.Series(np.abs(moves)).ewm(span=_SIZE_SPAN).mean().replace(0.0, np.inf).to_numpy()
     moves, charges = moves / sizes, charges / sizes
-    return max(p_value, _p_value(excess * (moves - moves.mean()) - charges))
+    return max(p_value, p_value_of(excess * (moves - moves.mean()) - charges))
 
 
 def alpha_p_value(run: Accounts, benchmark: Accounts) -> float:
@@ -59,9 +60,8 @@ def alpha_p_value(run: Accounts, benchmark: Accounts) -> float:
     The beta of the whole test knows where prices went, and would flatter a slow contrarian. A
     running beta lags, and would flatter a book that was long only late. So both must pass.
     """
-    n_bars = min(len(run.returns), len(benchmark.returns))
-    ours, theirs = (_gains(each)[:n_bars] for each in (run, benchmark))
-    if n_bars <= _FIRST_BARS:
+    ours, theirs = _gains(run, benchmark)
+    if len(ours) <= _FIRST_BARS:
         return 1.0
     alphas = ours - regress(theirs, ours)[0] * theirs
     if alphas.std() <= _ROUNDING * ours.std():
@@ -69,15 +69,24 @@ def alpha_p_value(run: Accounts, benchmark: Accounts) -> float:
     squares = np.cumsum(theirs * theirs)
     betas = np.cumsum(theirs * ours) / np.where(squares > 0, squares, np.inf)
     running = (ours[1:] - betas[:-1] * theirs[1:])[_FIRST_BARS - 1 :]
-    return max(_p_value(alphas), _p_value(running))
+    return max(p_value_of(alphas), p_value_of(running))
 
 
-def _gains(run: Accounts) -> Floats:
-    """Units do not grow with equity, so theirs are in money."""
-    return np.asarray(run.returns if run.terms.fractional else np.diff(run.equity))
+def beta(run: Accounts, benchmark: Accounts) -> float:
+    """The benchmark's share in the run's gains."""
+    ours, theirs = _gains(run, benchmark)
+    return regress(theirs, ours)[0]
 
 
-def _p_value(advantages: Floats) -> float:
+def _gains(*runs: Accounts) -> list[Floats]:
+    """While all of them last. Units do not grow with equity, so theirs are in money."""
+    n_bars = min(len(run.returns) for run in runs)
+    gains = (run.returns if run.terms.fractional else np.diff(run.equity) for run in runs)
+    return [np.asarray(each)[:n_bars] for each in gains]
+
+
+def p_value_of(advantages: Floats) -> float:
+    """That their mean is above zero by luck alone."""
     error = standard_error(advantages)
     return math.erfc(advantages.mean() / error / math.sqrt(2)) / 2 if error > 0 else 1.0
 
@@ -100,7 +109,9 @@ def judge(
     p_value: float,
     by_timing: bool = True,
     subject: str = "out of sample and after costs, the strategy",
+    suspicion: Callable[[], str] = str,
 ) -> Finding:
+    """`suspicion` is asked only about what would be an edge, and names any flaw behind it."""
     if n_bars < MIN_TEST_BARS:
         reason = f"a verdict needs {MIN_TEST_BARS} test bars, and there are {n_bars}"
         return Finding("too little data", f"Too little data: {reason}.")
@@ -115,6 +126,8 @@ def judge(
     rival += "" if by_timing else " under the same sizing"
     chance = "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"
     if p_value < SIGNIFICANCE:
+        if flaw := suspicion():
+            return Finding("suspect", f"Suspect: {outcome}, but {flaw}")
         return Finding("edge", f"Edge: {outcome}, and {who}beat {rival} ({chance}).")
     return Finding(
         "no edge", f"No edge: {outcome}, but {who}did not clearly beat {rival} ({chance})."

@@ -1,6 +1,7 @@
 """`walk_forward`, the out-of-sample test, and its result."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -10,8 +11,11 @@ import pandas as pd
 from dynaq._checks import Floats
 from dynaq.market.accounts import Accounts
 from dynaq.market.bars import stamp
+from dynaq.market.feature_kinds import Across, Calendar
+from dynaq.market.scores import inputs_of
 from dynaq.market.stats import returns_of, sharpe_ratio
 from dynaq.report.evidence import Table, percent, ratio
+from dynaq.research.flaws.inquiry import Inquiry
 from dynaq.research.folds import Fold, accuracy, run_folds, split, windows
 from dynaq.research.result import Result
 from dynaq.trading.base import BaseStrategy
@@ -169,6 +173,16 @@ class WalkForward(Result):
         if not isinstance(self.strategy, Strategy):
             raise TypeError(f"a {type(self.strategy).__name__} has no Q table to draw")
         return self.strategy.policy.plot()
+
+    def _inquiry(self) -> Inquiry:
+        """Built-in features see only past prices, so only the user's own can know too much."""
+        seen, features = self._seen, self._folds[-1].fitted.features
+        own = {f.name for f in inputs_of(features) if not isinstance(f, Calendar)}
+        names = {f.name for f in features if (f.feature if isinstance(f, Across) else f).name in own}
+        columns = {n: c for n, c in zip(seen.names, seen.columns, strict=True) if n in names}
+        return replace(
+            super()._inquiry(), history=seen.traded[0], features=columns, judges_targets=bool(own)
+        )
 
     def _remarks(self) -> list[str]:
         return list(self._folds[-1].fitted.remarks())

@@ -1,0 +1,180 @@
+"""Patterns that the way of recording leaves in prices, though no trade could have had them."""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import cache
+
+import numpy as np
+import pandas as pd
+
+from dynaq._checks import Floats
+from dynaq.research.flaws.record import Flaw, Record, correlation, earlier
+
+_ERRORS = 3.0  # standard errors by which a signature must pass its limit
+
+_SMOOTH, _VERY_SMOOTH = 0.08, 0.5  # the correlation of one change with the next
+_TREND_LAGS = range(6, 11)  # a real trend is about as strong here as after one bar
+_STALE_OPEN = 0.15
+_FOLLOWING = 0.1
+_ONE_TICK_SHARE = 0.25
+
+_SLIGHT_REVERSAL = 0.035  # liquid markets take back about this much of a day's change
+_SEGMENT = 128
+_PERSISTENCES = np.array([0.0, 0.15, 0.3, 0.4, 0.5, 0.58, 0.65, 0.72, 0.79, 0.87, 0.93, 0.97])
+_WALK_SHARES = np.linspace(0, 1, 21)
+# Whatever fades faster than the first figure is bounce. So is what fades faster than the second,
+# if a random walk is left beneath it: a price that truly reverts has none.
+_QUICK, _FAIRLY_QUICK, _SOME_WALK = 0.55, 0.75, 0.15
+
+
+def carried_prices(records: Sequence[Record]) -> Iterator[Flaw]:
+    """The rule for fills lets a repeated close pass while repeats are rare, or on request."""
+    for record in records:
+        repeated = (record.changes == 0) & (record.fills == record.closes)
+        if count := np.count_nonzero(repeated & (record.turnover > 0)):
+            waiting = pd.Series(record.held).mask(repeated).ffill().fillna(0.0).to_numpy()
+            yield Flaw(
+                record,
+                record.gains - waiting * record.moves,
+                "prices that were carried forward",
+                f"{count:,} trades filled at a close that only repeats the one before",
+                "Drop the bars on which nothing traded",
+            )
+
+
+def stale_opens(records: Sequence[Record]) -> Iterator[Flaw]:
+    """A true open holds all that the last close knew. A stale one lags, and the close catches up."""
+    for record in records:
+        if (record.fills == record.closes).all():
+            continue
+        last = earlier(record.scores, 1)
+        gaps = np.append(0.0, record.between(record.closes[:-1], record.fills[1:]))
+        lagging = -correlation(last, record.scored(gaps))
+        catching_up = correlation(last, record.scored(record.between(record.fills, record.closes)))
+        if min(lagging, catching_up) > _STALE_OPEN + _margin(record):
+            yield Flaw(
+                record,
+                record.gains,
+                "opens that are older than the close before them",
+                "the change from open to close repeats that of the bar before "
+                f"(correlation {catching_up:.2f})",
+                "Use traded prices, not Heikin-Ashi bars, and check that the opens are in their "
+                "own rows",
+            )
+
+
+def smoothing(records: Sequence[Record]) -> Iterator[Flaw]:
+    """An average spreads each change over the next few bars. A trend lasts much longer."""
+    for record in records:
+        first, *later = (_autocorrelation(record, lag) for lag in (1, *_TREND_LAGS))
+        if first > _VERY_SMOOTH or first - max(np.mean(later), 0) > _SMOOTH + _margin(record):
+            yield Flaw(
+                record,
+                record.gains if first > _VERY_SMOOTH / 2 else record.fleeting_gains,
+                "smoothed or interpolated prices",
+                f"each change carries on into the next (correlation {first:.2f}, where traded "
+                "prices have about 0)",
+                "Use prices that were traded, not averages, appraisals or filled-in values",
+            )
+
+
+def coarse_tick(records: Sequence[Record]) -> Iterator[Flaw]:
+    """A price that has just crossed to the next tick is still half a tick short of it."""
+    for record in records:
+        steps = np.abs(np.diff(record.closes[record.first_tested :]))
+        if not len(steps := steps[steps > 0]):
+            continue
+        tick = float(np.partition(steps, len(steps) // 10)[len(steps) // 10])
+        if (share := float(np.mean(np.abs(steps / tick - 1) < 0.01))) < _ONE_TICK_SHARE:
+            continue
+        half = record.between(record.closes, record.closes + tick / 2)
+        yield Flaw(
+            record,
+            record.turnover * np.maximum(half - record.cost, 0.0),
+            "a coarse tick",
+            f"{share:.0%} of the changes are one tick of {tick:.3g}, and the costs do not cover "
+            "half of that",
+            f"Charge Costs(spread={tick:.3g}), or use finer prices",
+        )
+
+
+def bounce(records: Sequence[Record]) -> Iterator[Flaw]:
+    """Prints stray from the true price, and are back within a bar or two.
+
+    What is too faint to see in one symbol may be plain in all of them together.
+    """
+    long_enough = [record for record in records if len(record.scores) > _SEGMENT]
+    shared = _bounce_size(long_enough) if len(long_enough) > 1 else 0.0
+    for record in long_enough:
+        if not (size := _bounce_size([record]) or shared):
+            continue
+        half_spreads = size * np.nan_to_num(record.deviations, posinf=0.0)
+        unpaid = record.turnover * np.maximum(half_spreads - record.cost, 0.0)
+        half = float(np.median(half_spreads[record.first_tested :]))
+        enough = f"bps={half * 1e4:.0f}" if record.fractional else f"per_unit={half:.2g}"
+        yield Flaw(
+            record,
+            min(unpaid, record.fleeting_gains, key=np.sum),
+            "bounce, as between bid and ask",
+            f"closes stray by about {record.size(half)} and are back within a few bars "
+            f"(correlation of one change with the next: {_autocorrelation(record, 1):.2f})",
+            f"Charge Costs({enough}), or use mid prices from one source and one time of day",
+        )
+
+
+def late_prices(records: Sequence[Record], others: Floats) -> Iterator[Flaw]:
+    """`others` holds, by the panel's bars, the scores of some symbols that stand for the rest."""
+    for record in records:
+        moves = record.scored(record.moves)
+        seen = others[np.maximum(record.rows - record.lag, 0)]
+        own = earlier(record.scores, record.lag)
+        seen = seen - own * (seen @ own) / (own @ own or 1.0)
+        following = correlation(seen, moves)
+        trend = correlation(earlier(seen, _TREND_LAGS[0]), moves)
+        if following - max(trend, 0) > _FOLLOWING + _margin(record):
+            yield Flaw(
+                record,
+                record.fleeting_gains,
+                "prices that are older than the other symbols'",
+                f"each move repeats the others' last one (correlation {following:.2f})",
+                "Check the dates and the hours of closing, and fill on the next bar",
+            )
+
+
+def _margin(record: Record) -> float:
+    return _ERRORS / math.sqrt(len(record.scores))
+
+
+def _autocorrelation(record: Record, lag: int) -> float:
+    scores = record.scores
+    return float(scores[lag:] @ scores[:-lag] / (scores @ scores or 1.0))
+
+
+def _bounce_size(records: Sequence[Record]) -> float:
+    """The deviation of the straying, in deviations of a change; 0 if it is no bounce.
+
+    A price is modelled as a random walk plus an autoregression, by Whittle's likelihood.
+    """
+    counts = [len(record.scores) for record in records]
+    reversal = -np.average([_autocorrelation(record, 1) for record in records], weights=counts)
+    if reversal < _SLIGHT_REVERSAL + _ERRORS / math.sqrt(sum(counts)):
+        return 0.0
+    segments = [r.scores[len(r.scores) % _SEGMENT :].reshape(-1, _SEGMENT) for r in records]
+    power = np.square(np.abs(np.fft.rfft(np.vstack(segments))[:, 1:-1])).mean(axis=0) / _SEGMENT
+    spectra = _spectra()
+    variances = (power / spectra).mean(axis=-1)
+    misfits = np.log(variances) + np.log(spectra).mean(axis=-1)
+    best = np.unravel_index(misfits.argmin(), misfits.shape)
+    kept, walk = _PERSISTENCES[best[0]], _WALK_SHARES[best[1]]
+    if kept > (_FAIRLY_QUICK if walk > _SOME_WALK else _QUICK):
+        return 0.0
+    return math.sqrt(variances[best] * (1 - walk) / (2 * (1 - kept)))
+
+
+@cache
+def _spectra() -> Floats:
+    """By (persistence, the walk's share, frequency): a segment's expected power, at variance 1."""
+    kept, lags = _PERSISTENCES[:, None], np.arange(1, _SEGMENT)
+    correlations = -(1 - kept) / 2 * kept ** (lags - 1) * (1 - lags / _SEGMENT)
+    waves = np.cos(np.outer(lags, np.arange(1, _SEGMENT // 2)) * math.tau / _SEGMENT)
+    return np.asarray(1 + 2 * (1 - _WALK_SHARES[:, None]) * (correlations @ waves)[:, None])
