@@ -20,6 +20,7 @@ PolicyFile = Annotated[Path, typer.Argument(metavar="POLICY", help="A saved .dyn
 _STATES_SHOWN, _LEVELS_SHOWN = 64, 7
 
 
+@prices.with_reading_options
 def signal(
     policy: PolicyFile,
     file: PriceFile,
@@ -28,8 +29,7 @@ def signal(
     ] = None,
     as_json: AsJson = False,
     symbol: prices.Symbol = None,
-    columns: prices.Columns = None,
-    dayfirst: prices.DayFirst = None,
+    **reading: Any,
 ) -> None:
     """Give the position wanted after the file's last bar, and why."""
     from dynaq.market.bars import stamp
@@ -41,7 +41,7 @@ def signal(
             f"{policy} holds a saved {strategy.kind}, and this needs a strategy; "
             "`dynaq backtest FILE --save OUT.dynaq` makes one"
         )
-    bars = prices.load_bars(file, symbol, columns, dayfirst)
+    bars = prices.load_bars(file, symbol, **reading)
     seen = strategy.observe(bars)
     learned, found = strategy.training.periods_per_year, periods_per_year(seen.panel.times)
     if len(seen) > 1 and not learned / 2.5 < found < learned * 2.5:

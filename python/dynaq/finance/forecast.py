@@ -193,9 +193,17 @@ def _checked_knobs(regressor: Any, **knobs: Any) -> dict[str, float]:
     return given
 
 
-def _seed(regressor: Any, seed: int) -> None:
-    """Fix each random state that is not set, however deep in a pipeline."""
-    settings = regressor.get_params() if hasattr(regressor, "get_params") else {}
-    for name, value in settings.items():
-        if name.endswith("random_state") and value is None:
-            regressor.set_params(**{name: seed % 2**32})
+def _seed(part: Any, seed: int) -> None:
+    """Fix each random state that is not set, however deep: also in splitters and in grids."""
+    if isinstance(part, type):
+        return
+    if hasattr(part, "get_params"):
+        settings = part.get_params(deep=False)
+        if settings.get("random_state", 0) is None:
+            part.set_params(random_state=seed % 2**32)
+        part = settings
+    elif getattr(part, "random_state", 0) is None:
+        part.random_state = seed % 2**32
+    if isinstance(part, dict | list | tuple):
+        for inner in part.values() if isinstance(part, dict) else part:
+            _seed(inner, seed)

@@ -34,7 +34,7 @@ def figures_table(title: str, columns: Mapping[str, Any]) -> Table:
     cells = [
         (
             percent(stats["total_return"]),
-            f"{stats['sharpe']:.2f}",
+            ratio(stats["sharpe"]),
             percent(stats["volatility"], sign=""),
             percent(stats["max_drawdown"]),
         )
@@ -65,6 +65,10 @@ def percent(share: float, sign: str = "+") -> str:
         return f"{share * 100:{sign}.1e}%" if math.isfinite(share) else "n/a"
     digits = min(6, max(1, 1 - math.floor(math.log10(abs(share) * 100))))
     return f"{share:{sign},.{digits}%}"
+
+
+def ratio(value: float) -> str:
+    return "n/a" if math.isnan(value) else f"{value:.2f}"
 
 
 def money(amount: float) -> str:

@@ -8,9 +8,10 @@ from matplotlib.ticker import EngFormatter
 from numpy.typing import NDArray
 
 from dynaq._checks import Floats, Ints
-from dynaq.report.canvas import BLUE, GREEN, GREY, ORANGE, new_figure
+from dynaq.report.canvas import BLUE, GREEN, GREY, ORANGE, new_figure, styled
 
 
+@styled
 def execution_figure(
     prices: Floats, remaining: NDArray[Any], fixed: Mapping[str, Floats]
 ) -> Figure:
@@ -29,6 +30,7 @@ def execution_figure(
     return figure
 
 
+@styled
 def reversion_figure(prices: Floats, mean: float, inventories: Ints, wealth: Floats) -> Figure:
     figure, (top, middle, bottom) = new_figure(3, 1, (9, 5), sharex=True)
     top.plot(prices, color=BLUE)
@@ -43,6 +45,7 @@ def reversion_figure(prices: Floats, mean: float, inventories: Ints, wealth: Flo
     return figure
 
 
+@styled
 def distances_figure(distances: Mapping[str, Mapping[int, float]]) -> Figure:
     """For each learner, the share of the best reward that it misses, by samples used."""
     figure, axes = new_figure(size=(7, 3.8))

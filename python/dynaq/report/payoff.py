@@ -7,9 +7,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import StrMethodFormatter
 
 from dynaq._checks import Floats
-from dynaq.report.canvas import BLUE, GREEN, RED, literal, new_figure
+from dynaq.report.canvas import BLUE, GREEN, RED, literal, new_figure, styled
 
 
+@styled
 def payoff_figure(
     prices: Floats, profits: Floats, break_evens: Sequence[float], title: str
 ) -> Figure:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from dynaq._files import FilePath, replacing
+from dynaq._files import FilePath, check_destinations, replacing
 from dynaq.market.accounts import Accounts
 from dynaq.market.stats import drawdown_of
 from dynaq.report.evidence import Evidence
@@ -55,6 +55,7 @@ def write_tables(
 ) -> None:
     if trades is None and equity is None:
         raise ValueError("give to_csv a path for trades, for equity or for both")
+    check_destinations([trades, equity])
     if trades is not None:
         write_csv(run.trades, trades)
     if equity is not None:
