@@ -1,12 +1,17 @@
-"""Catches a feature that looks ahead: its values change when later bars are taken away."""
+"""Catches a feature that looks ahead: its values change when later bars are taken away.
+
+They are taken from the bars that it is given, and from any table that it reads from outside.
+"""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 
 from dynaq._checks import Floats
 from dynaq.market.bars import stamp
+from dynaq.market.outer_tables import before
 
 _EVEN_CUTS = 12
 _TELLING_CUTS = 4
@@ -19,7 +24,7 @@ def refuse_lookahead(
     rounding = 1e-9 * float(known.mean()) if len(known) else 0.0
     for cut in _cuts(values):
         try:
-            earlier = compute(bars.iloc[:cut])
+            earlier = _without_later_rows(compute, bars, cut)
         except Exception:
             if cut == len(bars) - 1:
                 raise
@@ -28,9 +33,18 @@ def refuse_lookahead(
         if not same.all():
             raise ValueError(
                 f"the feature {name!r} looks ahead: its value on "
-                f"{stamp(bars.index[int(same.argmin())])} changes with later bars; "
-                "use only each bar and those before it"
+                f"{stamp(bars.index[int(same.argmin())])} changes with later bars, or later rows "
+                "of a table that it reads; use only each bar and those before it, and put what is "
+                "truly known in advance, such as a calendar, in a column"
             )
+
+
+def _without_later_rows(
+    compute: Callable[[pd.DataFrame], Floats], bars: pd.DataFrame, cut: int
+) -> Floats:
+    with suppress(Exception):  # it may be unable to do without its whole tables
+        return np.asarray(before(bars.index[cut], compute)(bars.iloc[:cut]))
+    return compute(bars.iloc[:cut])
 
 
 def _cuts(values: Floats) -> list[int]:

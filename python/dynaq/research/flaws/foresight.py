@@ -10,14 +10,17 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from dynaq._checks import Floats
-from dynaq.research.flaws.record import Flaw, Record, correlation
+from dynaq.research.flaws.record import Flaw, Record, correlation, earlier
 
 _HORIZONS = np.array([1, 2, 3, 5, 10, 20, 40, 60])
 _MOST_BARS = 20_000  # the latest, which are plenty
 _FEWEST_BARS = 150
 # Correlations. A position knows about 0.8 of what the feature behind it does.
-_NEXT_MOVE_ALONE, _LEDGE = 0.25, 0.06
+_NEXT_MOVE_ALONE, _LEDGE = 0.2, 0.06
 _FEATURE_LIMIT, _POSITION_LIMIT, _PRICE_LIMIT = 0.68, 0.55, 0.45
+# A leak lets go of each move once it has happened. A signal that does so has lower limits.
+_LETTING_GO, _LOWER_LIMIT = 0.15, 0.72
+_FEWEST_SPELLS, _SPELL_LIMIT = 20, 0.7
 _RIDGE = 1e-9
 
 
@@ -35,11 +38,15 @@ def foresight(records: Sequence[Record], judges_targets: bool) -> Iterator[Flaw]
             continue
         moves = record.scored(record.moves)[start:]
         # Both are by (bar, horizon), and the past is what the closes showed at the decision.
-        past = -_sums_ahead(record.scores[::-1])[::-1][start - record.lag * (start > 0) :]
-        known = np.column_stack([past[: len(moves)], _sums_ahead(moves)])
+        past = _sums_ahead(earlier(record.scores, record.lag)[start:][::-1])[::-1]
+        known = np.column_stack([past, _sums_ahead(moves)])
+        seen = past[1:, 0]  # the change between one decision and the next
         for name, values, limit in signals:
             signal = _tamed(values[start:])
-            if evidence := _ledge(signal, moves) or _beyond_the_past(signal, known, limit):
+            if -correlation(np.diff(signal) * correlation(signal, moves), seen) > _LETTING_GO:
+                limit *= _LOWER_LIMIT
+            evidence = _ledge(signal, moves) or _beyond_the_past(signal, known, limit)
+            if evidence := evidence or _own_period(signal, moves):
                 cure = "Check that it uses nothing that came out after its bar's close"
                 yield Flaw(record, record.gains, "a look-ahead", f"{name} {evidence}", cure)
                 break
@@ -71,7 +78,9 @@ def _tamed(values: Floats) -> Floats:
 def _sums_ahead(values: Floats) -> Floats:
     """By (bar, horizon): the sum of so many values, from that bar on."""
     totals = np.pad(np.cumsum(np.append(0.0, values)), (0, _HORIZONS[-1]), "edge")
-    return np.column_stack([totals[bars:][: len(values)] - totals[: len(values)] for bars in _HORIZONS])
+    return np.column_stack(
+        [totals[bars:][: len(values)] - totals[: len(values)] for bars in _HORIZONS]
+    )
 
 
 def _ledge(signal: Floats, moves: Floats) -> str:
@@ -92,6 +101,21 @@ def _ledge(signal: Floats, moves: Floats) -> str:
             "any after them"
         )
     return ""
+
+
+def _own_period(signal: Floats, moves: Floats) -> str:
+    """A month's figure that stands on all of its days tells how the month will end."""
+    starts = np.flatnonzero(np.diff(signal)) + 1
+    if len(starts) <= _FEWEST_SPELLS or (usual := np.median(lengths := np.diff(starts))) < 3:
+        return ""
+    if np.mean(np.abs(lengths - usual) <= usual / 4) < 0.8:  # else prices may decide their ends
+        return ""
+    found = abs(correlation(signal[starts], np.add.reduceat(moves, starts)))
+    if found - 2 * (1 - found**2) / math.sqrt(len(starts)) <= _SPELL_LIMIT:
+        return ""
+    return (
+        f"changes every {usual:.0f} bars, and knows the move until then (correlation {found:.2f})"
+    )
 
 
 def _beyond_the_past(signal: Floats, known: Floats, limit: float) -> str:

@@ -81,17 +81,19 @@ class Inquiry:
 
     def _signatures(self, records: Sequence[Record]) -> Iterator[Flaw]:
         """The most specific come first."""
-        yield from jumps.payouts(records)
         yield from jumps.bad_ticks(records)
         yield from jumps.splits(records)
+        yield from jumps.payouts(records)
         yield from patterns.stale_opens(records)
         yield from patterns.smoothing(records)
         yield from patterns.carried_prices(records)
         yield from patterns.coarse_tick(records)
         yield from patterns.bounce(records)
+        yield from patterns.two_levels(records)
         if len(records) > 1:
             yield from patterns.late_prices(records, self._others)
         yield from foresight.foresight(records, self.judges_targets)
+        yield from jumps.foreseen_jumps(records)
         yield from foresight.predictable_prices(records)
 
     def _rest_stands(self, flaws: Sequence[Flaw], records: Sequence[Record]) -> bool:

@@ -11,11 +11,13 @@ from dynaq.market.bars import stamp
 from dynaq.market.panel import Panel
 from dynaq.research.flaws.record import Flaw, Record
 
-_JUMP, _PLAIN_JUMP = 3.5, 8.0  # deviations
+_SLIGHT_JUMP, _JUMP, _PLAIN_JUMP = 2.0, 3.5, 8.0  # deviations
 # A jump is undone if one as large follows the other way: soon, or for a plain one at any time.
 _SOON, _UNMATCHED = 10, 0.4
-_FEWEST_PAYOUTS, _SHORTEST_ROUND = 5, 20  # days
-_ON_TIME, _SHARE_ON_TIME = 0.2, 0.7
+_FEWEST_PAYOUTS, _SHORTEST_ROUND = 6, 20  # days
+_ON_TIME, _SHARE_ON_TIME = 0.13, 0.7
+_FORESEEN = 4.0  # standard errors
+_SHARE_IN_JUMPS = 0.6  # a true edge makes about a quarter of its gain on moves of that size
 _LEAST_SPLIT = 1.45
 _MOST_NAMED = 5
 
@@ -53,7 +55,11 @@ def payouts(records: Sequence[Record]) -> Iterator[Flaw]:
         sizes, tested = record.moves / record.deviations, record.held[record.first_tested :]
         stepping_out = record.held < np.partition(tested, len(tested) // 6)[len(tested) // 6]
         stepping_out[: record.first_tested] = False
-        for events, way in ((sizes < -_JUMP, "drops"), (sizes > _JUMP, "jumps"), (stepping_out, "drops")):
+        for events, way in (
+            (sizes < -_JUMP, "drops"),
+            (sizes > _JUMP, "jumps"),
+            (stepping_out, "drops"),
+        ):
             starts = np.flatnonzero(events[1:] & ~events[:-1]) + 1
             if days := _regular_spacing(record.times, starts):
                 yield Flaw(
@@ -63,6 +69,25 @@ def payouts(records: Sequence[Record]) -> Iterator[Flaw]:
                     f"it was made on {way} that come every {days:.0f} days or so",
                     "Use prices that are adjusted for dividends, interest and rolls",
                 )
+
+
+def foreseen_jumps(records: Sequence[Record]) -> Iterator[Flaw]:
+    """A true edge tilts ordinary moves. Real jumps are news, and take everybody by surprise."""
+    for record in records:
+        gains = record.gains * (np.abs(record.moves) > _SLIGHT_JUMP * record.deviations)
+        met = gains[gains != 0]
+        right = np.count_nonzero(met > 0)
+        is_skill = right - len(met) / 2 > _FORESEEN * np.sqrt(len(met)) / 2
+        if is_skill and met.sum() > _SHARE_IN_JUMPS * record.gains.sum():
+            worst = int(gains.argmax())
+            yield Flaw(
+                record,
+                gains,
+                "jumps that are only in the record",
+                f"the position was on the right side of {right:,} of {len(met):,} jumps, such as "
+                f"{_move(record.times[worst + 1], *record.fills[worst : worst + 2])}",
+                "Check those prices and their dates against another source",
+            )
 
 
 def splits(records: Sequence[Record]) -> Iterator[Flaw]:
@@ -122,7 +147,8 @@ def _regular_spacing(times: pd.DatetimeIndex, rows: Ints) -> float:
         return 0.0
     days = np.diff(times.asi8[rows]) / (np.timedelta64(1, "D") / np.timedelta64(1, times.unit))
     usual = float(np.sort(days)[len(days) // 2])
-    steady = np.mean(np.abs(days - usual) <= _ON_TIME * usual) >= _SHARE_ON_TIME
+    rounds = days / usual  # noise hides one now and then
+    steady = np.mean(np.abs(rounds - np.rint(rounds).clip(1)) <= _ON_TIME) >= _SHARE_ON_TIME
     return usual if steady and usual >= _SHORTEST_ROUND else 0.0
 
 
