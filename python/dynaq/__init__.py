@@ -2,7 +2,7 @@
 
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from dynaq._core import backend as backend
 
@@ -28,10 +28,14 @@ if TYPE_CHECKING:
     from dynaq.research.walkforward import walk_forward as walk_forward
     from dynaq.rl.learner import QLearner as QLearner
     from dynaq.rl.mdp import MDP as MDP
+    from dynaq.rl.offline import evaluate_offline as evaluate_offline
+    from dynaq.rl.offline import fit_offline as fit_offline
     from dynaq.rl.schedules import Geometric as Geometric
     from dynaq.rl.schedules import Harmonic as Harmonic
+    from dynaq.rl.simulator import Simulator as Simulator
     from dynaq.rl.solvers import evaluate as evaluate
     from dynaq.rl.solvers import solve as solve
+    from dynaq.serving.guards import GuardError as GuardError
     from dynaq.serving.trader import Trader as Trader
     from dynaq.tasks.execution import Execution as Execution
     from dynaq.tasks.mean_reversion import MeanReversion as MeanReversion
@@ -40,6 +44,8 @@ if TYPE_CHECKING:
     from dynaq.trading.strategy import Strategy as Strategy
 
 __version__ = "0.1.0"
+
+_Saved = TypeVar("_Saved")
 
 # Each name loads its module on first use, so that a host that only learns never loads pandas.
 _HOMES = {
@@ -57,12 +63,15 @@ _HOMES = {
     "market.simulate": ["simulate"],
     "rl.learner": ["QLearner"],
     "rl.mdp": ["MDP"],
+    "rl.offline": ["evaluate_offline", "fit_offline"],
+    "rl.simulator": ["Simulator"],
     "rl.schedules": ["Geometric", "Harmonic"],
     "rl.solvers": ["evaluate", "solve"],
     "trading.env": ["TradingEnv"],
     "trading.pair": ["Pair"],
     "trading.strategy": ["Strategy"],
     "research.sweep": ["sweep"],
+    "serving.guards": ["GuardError"],
     "serving.trader": ["Trader"],
     "research.walkforward": ["WalkForward", "walk_forward"],
     "tasks.execution": ["Execution"],
@@ -77,13 +86,20 @@ _CLASS_OF_KIND = {
 }
 
 
-def load(path: "FilePath") -> Any:
-    """Open what `save` wrote: a strategy, a learner or a task's policy. No code is ever run.
+@overload
+def load(path: "FilePath", expected: "type[_Saved]") -> "_Saved": ...
+@overload
+def load(path: "FilePath", expected: None = None) -> Any: ...
+def load(path: "FilePath", expected: Any = None) -> Any:
+    """Open what `save` wrote. No code is ever run.
 
     Parameters
     ----------
     path : path
         A `.dynaq` file of this release or an earlier one.
+    expected : class, optional
+        Such as `dq.Strategy`. A file of another kind is then refused, and type checkers know what
+        is returned.
 
     Returns
     -------
@@ -93,6 +109,8 @@ def load(path: "FilePath") -> Any:
     from dynaq import storage
 
     kind, state = storage.read(path)
+    if expected is not None and kind != (wanted := getattr(expected, "kind", expected)):
+        raise ValueError(f"{path} holds a saved {kind}, and this needs a {wanted}")
     if kind not in _CLASS_OF_KIND:
         raise ValueError(f"{path} holds a {kind!r}, which this dynaq does not know; upgrade dynaq")
     module, name = _CLASS_OF_KIND[kind]

@@ -1,7 +1,7 @@
 """What a strategy sees: prices and features, as bars x symbols."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -30,6 +30,9 @@ class Observations:
     gauges: Gauges | None = None  # for sizing; one symbol in shares of equity or units has none
     in_session: Bools | None = None  # by bar: whether a position may be wanted after it
     shadowed: tuple[str, ...] = ()  # feature functions that are named like a different column
+    offset: int = 0  # where a slice starts in the whole
+    memo: dict[Any, Any] = field(default_factory=dict)  # shared by all slices of the whole
+    inputs: Mapping[str, Floats] = field(default_factory=dict, kw_only=True)  # before scoring
 
     def __len__(self) -> int:
         return len(self.panel.times)
@@ -37,8 +40,10 @@ class Observations:
     def __getitem__(self, span: slice) -> Self:
         return replace(
             self,
+            offset=self.offset + span.indices(len(self))[0],
             panel=self.panel[span],
             columns=[column[span] for column in self.columns],
+            inputs={name: values[span] for name, values in self.inputs.items()},
             gauges=None if self.gauges is None else self.gauges[span],
             in_session=None if self.in_session is None else self.in_session[span],
         )
@@ -105,12 +110,10 @@ class Observations:
     def mean_charges(self, levels: Floats) -> Floats:
         """By (held, wanted): the cost of each change of position on a typical bar."""
         bars = slice(None, None, (self.panel.closes.size // _TYPICAL_BARS + 1) | 1)
-        charges = self.charges(levels, bars, self.periods_per_year)
-        known = ~np.isnan(charges[0, 0])
-        if not known.any():
-            return np.asarray(
-                np.nanmean(self.charges(levels, slice(None), self.periods_per_year), (2, 3))
-            )
+        periods = self.periods_per_year if self.terms.costs.lends else 1.0
+        charges = self.charges(levels, bars, periods)
+        if not (known := ~np.isnan(charges[0, 0])).any():
+            return np.asarray(np.nanmean(self.charges(levels, slice(None), periods), axis=(2, 3)))
         open_to_trade = known & ~self.closed[bars]
         return np.asarray(charges[:, :, open_to_trade if open_to_trade.any() else known].mean(-1))
 

@@ -126,13 +126,21 @@ class SpreadObservations(PooledObservations):
         """A share of equity is split between the legs at the prices at which it last changed."""
         if not self.ledger_terms.fractional:
             return np.asarray(positions * self.hedge.lot * self.hedge.units + 0.0)
+        return struck(self.shares_and_splits(positions, sizer, periods_per_year))[1]
+
+    def shares_and_splits(self, positions: Floats, sizer: Sizer, periods_per_year: float) -> Floats:
+        """By bar: the spread's share of equity, then each leg's part of it at that bar's prices."""
         risk, values = self.risk, self.legs.closes * self.hedge.units
         gross = np.abs(values).sum(axis=1, keepdims=True)
         changes, deviations, costs = (
             a / gross for a in (risk.changes, risk.deviations, risk.costs)
         )
         relative = replace(risk, changes=changes, deviations=deviations, costs=costs)
-        targets = sizer.run(positions, relative, periods_per_year)
-        changed = np.diff(targets[:, 0], prepend=np.nan) != 0
-        struck = np.maximum.accumulate(changed * np.arange(len(targets)))
-        return np.asarray(targets * (values / gross)[struck] + 0.0)
+        return np.hstack([sizer.run(positions, relative, periods_per_year), values / gross])
+
+
+def struck(shares_and_splits: Floats) -> tuple[Floats, Floats]:
+    """Each bar's row as it was when the share last changed, and the legs' targets from it."""
+    changed = np.diff(shares_and_splits[:, 0], prepend=np.nan) != 0
+    rows = shares_and_splits[np.maximum.accumulate(changed * np.arange(len(changed)))]
+    return rows, rows[:, :1] * rows[:, 1:] + 0.0

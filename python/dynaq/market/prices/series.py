@@ -119,7 +119,10 @@ class PriceTable(TimedTable):
             subject += f" made from {audit.counted(len(times), 'row')}"
             times, columns = periods.coarser(times, columns, self._length)
         doubts |= audit.doubts(times, columns)
-        return SymbolReading(pd.DataFrame(columns, times, copy=False), subject, dropped, doubts)
+        bars = pd.DataFrame(columns, times, copy=False)
+        if symbol not in ("", price_name):
+            bars.attrs["symbol"] = symbol
+        return SymbolReading(bars, subject, dropped, doubts)
 
     def _roles(self, symbol: str) -> roles.Roles:
         return self._series.get(symbol) or next(iter(self._series.values()))
