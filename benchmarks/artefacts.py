@@ -133,6 +133,10 @@ def closes_from_two_sources(random):
     return Case(walk(random) * (1 + 0.03 * (np.arange(N_BARS) % 5 < 2)))
 
 
+def closes_that_switch_sources_slowly(random):
+    return Case(walk(random) * (1 + 0.02 * sides(random, 0.15)))
+
+
 def coarse_tick(random):
     return Case(walk(random, 0.005, start=0.6).round(2))
 
@@ -185,6 +189,12 @@ def a_centred_average_in_a_column(random):
     closes = walk(random)
     bars = pd.DataFrame({"close": closes, "gap": closes / closes.rolling(21, center=True).mean()})
     return Case(bars, {"features": ["gap"]})
+
+
+def a_months_return_on_each_of_its_days(random):
+    closes = walk(random)
+    monthly = closes.pct_change().groupby(closes.index.to_period("M")).transform("sum")
+    return Case(pd.DataFrame({"close": closes, "monthly": monthly}), {"features": ["monthly"]})
 
 
 def targets_of_tomorrows_sign(random):
@@ -242,10 +252,12 @@ RECORDS = (
     the_same_filled_at_the_close, opens_a_tick_from_the_close, opens_from_the_row_before,
     heikin_ashi_bars, moving_average, appraisals, interpolated_months,
     mean_prices_filled_at_the_close, highs_filled_at_the_close, renko_bricks,
-    bounce_filled_at_the_close, closes_that_stay_on_one_side, closes_from_two_sources, coarse_tick,
+    bounce_filled_at_the_close, closes_that_stay_on_one_side, closes_from_two_sources,
+    closes_that_switch_sources_slowly, coarse_tick,
     bad_ticks, spells_in_other_units, fund_that_pays_out_monthly, unadjusted_dividends,
     short_across_splits, spread_in_one_file, a_column_of_tomorrows_news,
-    a_column_of_next_months_return, a_centred_average_in_a_column, targets_of_tomorrows_sign,
+    a_column_of_next_months_return, a_centred_average_in_a_column,
+    a_months_return_on_each_of_its_days, targets_of_tomorrows_sign,
     targets_of_next_months_sign, panel_with_three_smoothed_symbols, panel_with_slight_bounce_in_all,
     panel_with_bad_ticks, panel_that_closes_at_different_hours, pair_with_a_smoothed_leg,
     pair_with_a_bouncing_leg,

@@ -10,12 +10,17 @@ import numpy as np
 from dynaq._checks import Floats
 from dynaq._files import FilePath
 from dynaq.market.accounts import Accounts
+from dynaq.market.gauges import WARMUP
+from dynaq.market.panel import Panel
 from dynaq.market.sizing import Risk, Sizer
+from dynaq.market.stats import periods_per_year
+from dynaq.market.terms import Terms
 from dynaq.report.evidence import Evidence, Table
 from dynaq.research import exhibits, summary
 from dynaq.research.flaws.inquiry import Inquiry
 from dynaq.research.flaws.jumps import remarks_on_splits
-from dynaq.research.verdict import Finding, Verdict, alpha_p_value, beta, judge, timing_p_value
+from dynaq.research.verdict import Finding, alpha_p_value, beta, judge, timing_p_value
+from dynaq.serving.record import Verdict
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -25,13 +30,24 @@ _BISECTIONS = 18
 _MOST_PRICES_DRAWN = 2
 
 
+def sized_by_risk(positions: Floats, panel: Panel, terms: Terms) -> Floats:
+    """The bars in a year are counted from the bars so far, whenever those have doubled."""
+    sizer, gauges = Sizer(terms.sizing, terms.lag, panel.n_symbols), panel.gauges(terms)
+    blocks, start, stop = [np.empty((0, panel.n_symbols))], 0, WARMUP + 1
+    while start < len(positions):
+        periods = periods_per_year(panel.times[: max(start, WARMUP + 1)])
+        blocks.append(sizer.run(positions[start:stop], gauges[start:stop], periods))
+        start, stop = stop, 2 * stop
+    return np.concatenate(blocks)
+
+
 class Result(Accounts):
     """What `backtest` returns. Print it for the figures in words and tables.
 
     Attributes
     ----------
-    verdict, p_value
-        Whether the targets beat luck.
+    verdict, p_value, doubts
+        Whether the targets beat luck, and what looks wrong with the data.
     targets, equity, returns, trades, stats, by_symbol, exposure, yearly_returns
         The accounts, after costs.
     buy_and_hold, benchmark, one_bar_later, break_even_bps, sharpe_interval
@@ -45,6 +61,13 @@ class Result(Accounts):
         """One of "edge", "no edge", "too little data" and "suspect", which is a gain that looks
         like a flaw in the data or a look-ahead. Printing the result gives the reason."""
         return self._finding.verdict
+
+    @property
+    def doubts(self) -> list[str]:
+        """Sentences on what looks wrong with the data: the reason for a "suspect" verdict, and
+        whatever the verdict, any suspected split that the figures count as a move."""
+        suspicion = [self._finding.sentence] if self.verdict == "suspect" else []
+        return [*suspicion, *remarks_on_splits(self.panel)]
 
     @cached_property
     def p_value(self) -> float:
@@ -82,11 +105,7 @@ class Result(Accounts):
         """The result of being long throughout, under the same sizing and session."""
         terms, orders = self.terms, self._holding()
         if isinstance(terms.sizing, Risk):
-            sizer, gauges = (
-                Sizer(terms.sizing, terms.lag, orders.shape[1]),
-                self.panel.gauges(terms),
-            )
-            orders = sizer.run(np.ones(orders.shape), gauges, self.stats["periods_per_year"])
+            orders = sized_by_risk(np.ones(orders.shape), self.panel, terms)
         return Result(self.panel, orders, terms)
 
     def _holding(self) -> Floats:

@@ -7,7 +7,7 @@ is sized by risk, its return is set against its share of a benchmark's.
 
 import math
 from collections.abc import Callable
-from typing import Literal, NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,8 +16,7 @@ from dynaq._checks import Floats
 from dynaq.market.accounts import Accounts
 from dynaq.market.stats import periods_per_year, regress, standard_error
 from dynaq.report.evidence import percent
-
-Verdict: TypeAlias = Literal["edge", "suspect", "no edge", "too little data"]
+from dynaq.serving.record import Verdict
 
 MIN_TEST_BARS = 250
 SIGNIFICANCE = 0.05

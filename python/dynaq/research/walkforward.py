@@ -213,7 +213,9 @@ class WalkForward(Result):
         """Built-in features see only past prices, so only the user's own can know too much."""
         seen, features = self._seen, self._folds[-1].fitted.features
         own = {f.name for f in inputs_of(features) if not isinstance(f, Calendar)}
-        names = {f.name for f in features if (f.feature if isinstance(f, Across) else f).name in own}
+        names = {
+            f.name for f in features if (f.feature if isinstance(f, Across) else f).name in own
+        }
         columns = {n: c for n, c in zip(seen.names, seen.columns, strict=True) if n in names}
         return replace(
             super()._inquiry(), history=seen.traded[0], features=columns, judges_targets=bool(own)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -161,7 +161,7 @@ class Inquiry:
                 times=times,
                 closes=closes[rows],
                 fills=fills[rows],
-                volumes=partial(history.volumes, symbol, times),
+                volumes=history.volumes[symbol] if history.volumes else None,
                 held=held,
                 features={
                     name: values[decided, min(symbol, values.shape[1] - 1)].astype(float)
@@ -185,8 +185,8 @@ def _as_one_spread(records: Sequence[Record]) -> list[Record]:
     """Two symbols that hedge each other. A leg's flaw is plainer without the moves they share."""
     if len(records) != 2:
         return []
-    rows, *places = np.intersect1d(*(leg.rows for leg in records), return_indices=True)
-    (first, second), (ours, theirs) = records, places
+    first, second = records
+    rows, ours, theirs = np.intersect1d(first.rows, second.rows, True, return_indices=True)
     tested = int(ours.searchsorted(first.first_tested))
     held, hedge = first.held[ours], second.held[theirs]
     if len(rows) - tested < _FEWEST_BARS or correlation(held, hedge) > _HEDGED:
@@ -200,7 +200,7 @@ def _as_one_spread(records: Sequence[Record]) -> list[Record]:
         times=first.times[ours],
         closes=level(first.closes[ours]) + ratio * level(second.closes[theirs]),
         fills=level(first.fills[ours]) + ratio * level(second.fills[theirs]),
-        volumes=lambda: None,
+        volumes=None,
         held=held,
         features={name: values[ours] for name, values in first.features.items()},
         first_tested=tested,

@@ -1,7 +1,7 @@
 """Jumps in the record that no holder would have gained or lost by."""
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -92,7 +92,7 @@ def foreseen_jumps(records: Sequence[Record]) -> Iterator[Flaw]:
 
 def splits(records: Sequence[Record]) -> Iterator[Flaw]:
     for record in records:
-        if not len(rows := _split_rows(record.closes, record.volumes)):
+        if not len(rows := _split_rows(record.times, record.closes, record.volumes)):
             continue
         # It lies in the move into that bar's fill, or in the move out of it.
         crossing = rows - (np.abs(record.moves[rows - 1]) > np.abs(record.moves[rows]))
@@ -112,11 +112,11 @@ def remarks_on_splits(panel: Panel) -> list[str]:
     """Whoever holds across one has wrong figures, and buy-and-hold always does."""
     closes = pd.DataFrame(panel.closes).ffill().to_numpy()
     found = []
-    for symbol in np.flatnonzero(_large_changes(closes).any(axis=0)):
+    for symbol in np.flatnonzero(_large_changes(closes).any(axis=0)).tolist():
         priced = ~np.isnan(panel.closes[:, symbol])
         times, prices = panel.times[priced], panel.closes[priced, symbol]
         whose = "" if panel.symbols is None else f"{panel.symbols[symbol]} on "
-        for row in _split_rows(prices, partial(panel.volumes, symbol, times)):
+        for row in _split_rows(times, prices, panel.volumes[symbol] if panel.volumes else None):
             found.append(whose + _move(times[row], *prices[row - 1 : row + 1]))
     if not found:
         return []
@@ -132,12 +132,13 @@ def _large_changes(closes: Floats) -> Bools:
     return (after > _LEAST_SPLIT * before) | (before > _LEAST_SPLIT * after)
 
 
-def _split_rows(closes: Floats, volumes: Callable[[], Floats | None]) -> Ints:
+def _split_rows(times: pd.DatetimeIndex, closes: Floats, volumes: "pd.Series[Any] | None") -> Ints:
     if not _large_changes(closes).any():
         return np.empty(0, np.int64)
     from dynaq.market.prices.audit import slips_and_splits  # the reader is slow to import
 
-    slips, found = slips_and_splits(closes, volumes())
+    traded = None if volumes is None else volumes.reindex(times).to_numpy(float)
+    slips, found = slips_and_splits(closes, traded)
     return np.array(sorted(slips + found), np.int64)
 
 

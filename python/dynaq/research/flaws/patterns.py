@@ -47,7 +47,7 @@ def carried_prices(records: Sequence[Record]) -> Iterator[Flaw]:
 
 
 def stale_opens(records: Sequence[Record]) -> Iterator[Flaw]:
-    """A true open holds all that the last close knew. A stale one lags, and the close catches up."""
+    """A true open holds all that the last close knew. A stale one leaves that to the close."""
     for record in records:
         if (record.fills == record.closes).all():
             continue
@@ -197,9 +197,9 @@ def _bounce_size(series: Sequence[Floats]) -> float:
     if reversal < _SLIGHT_REVERSAL + _ERRORS / math.sqrt(sum(counts)):
         return 0.0
     segments = np.vstack([s[len(s) % _SEGMENT :].reshape(-1, _SEGMENT) for s in series])
-    power = np.square(np.abs(np.fft.rfft(segments)[:, 1:-1])).mean(axis=0) / _SEGMENT
+    power = np.square(np.abs(np.fft.rfft(segments)[:, 1:])).mean(axis=0) / _SEGMENT
     spectra = _spectra()
-    variances = (power / spectra).mean(axis=-1)
+    variances = (power / spectra).mean(axis=-1) + np.finfo(float).tiny
     likelihoods = -segments.size / 2 * (np.log(variances) + np.log(spectra).mean(axis=-1))
     is_bounce = _PERSISTENCES[:, None] < np.where(_WALK_SHARES > _SOME_WALK, _FAIRLY_QUICK, _QUICK)
     if likelihoods[is_bounce].max() < likelihoods[~is_bounce].max() + _LOG_ODDS:
@@ -214,5 +214,5 @@ def _spectra() -> Floats:
     """By (persistence, the walk's share, frequency): a segment's expected power, at variance 1."""
     kept, lags = _PERSISTENCES[:, None], np.arange(1, _SEGMENT)
     correlations = -(1 - kept) / 2 * kept ** (lags - 1) * (1 - lags / _SEGMENT)
-    waves = np.cos(np.outer(lags, np.arange(1, _SEGMENT // 2)) * math.tau / _SEGMENT)
+    waves = np.cos(np.outer(lags, np.arange(1, _SEGMENT // 2 + 1)) * math.tau / _SEGMENT)
     return np.asarray(1 + 2 * (1 - _WALK_SHARES[:, None]) * (correlations @ waves)[:, None])

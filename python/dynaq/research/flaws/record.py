@@ -1,10 +1,10 @@
 """One symbol's prices beside what was held of it, and what a check may find in them."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -29,7 +29,7 @@ class Record:
     times: pd.DatetimeIndex
     closes: Floats
     fills: Floats
-    volumes: Callable[[], Floats | None]  # they are seldom needed
+    volumes: "pd.Series[Any] | None"
     held: Floats  # from each fill to the next, beyond what the verdict's rival holds
     features: Mapping[str, Floats]  # the user's own, as they stood when `held` was decided
     first_tested: int
