@@ -16,44 +16,13 @@ _NEGLIGIBLE = 1e-3  # of a typical shortfall: as much as the rounding of trades 
 
 
 @dataclass(frozen=True, eq=False)
-class Replay:
-    """Implementation shortfall in money: what the order cost beyond its arrival price.
+class Shortfalls:
+    """What a learned policy and its benchmarks cost in each test window."""
 
-    Attributes
-    ----------
-    policy : ExecutionPolicy
-        What was learned on the earlier windows.
-    shortfalls : DataFrame
-        A row for each test window, and the columns "learned", "twap" and "almgren_chriss".
-    risk_charges : dict
-        The mean `risk_aversion * variance` of each of those.
-    notional : float
-        The order's mean value at arrival.
-    n_train : int
-        The windows that it learned from.
-    """
-
-    policy: ExecutionPolicy
     shortfalls: pd.DataFrame
     risk_charges: dict[str, float]
     notional: float
     n_train: int
-
-    @classmethod
-    def of(cls, policy: ExecutionPolicy, windows: Windows, n_train: int) -> Self:
-        """Work the policy's order in each of `windows`, by all three methods."""
-        order = policy.order
-        trades = {
-            "learned": policy.trades_along(windows.signals),
-            "twap": order.twap().trades,
-            "almgren_chriss": order.almgren_chriss().trades,
-        }
-        costs, charges = {}, {}
-        for name, method in trades.items():
-            costs[name], variances = order.outcomes(method, windows.moves)
-            charges[name] = order.risk_aversion * float(variances.mean())
-        notional = order.shares * float(abs(windows.arrivals).mean())
-        return cls(policy, pd.DataFrame(costs, windows.starts), charges, notional, n_train)
 
     @property
     def stats(self) -> pd.DataFrame:
@@ -75,6 +44,43 @@ class Replay:
             risk_saved = self.risk_charges[str(name)] - self.risk_charges["learned"]
             verdicts.append(_verdict(low - rounding, high + rounding, risk_saved))
         return table.assign(verdict=verdicts)
+
+
+@dataclass(frozen=True, eq=False)
+class Replay(Shortfalls):
+    """Implementation shortfall in money: what the order cost beyond its arrival price.
+
+    Attributes
+    ----------
+    policy : ExecutionPolicy
+        What was learned on the earlier windows.
+    shortfalls : DataFrame
+        A row for each test window, and the columns "learned", "twap" and "almgren_chriss".
+    risk_charges : dict
+        The mean `risk_aversion * variance` of each of those.
+    notional : float
+        The order's mean value at arrival.
+    n_train : int
+        The windows that it learned from.
+    """
+
+    policy: ExecutionPolicy
+
+    @classmethod
+    def of(cls, policy: ExecutionPolicy, windows: Windows, n_train: int) -> Self:
+        """Work the policy's order in each of `windows`, by all three methods."""
+        order = policy.order
+        trades = {
+            "learned": policy.trades_along(windows.signals),
+            "twap": order.twap().trades,
+            "almgren_chriss": order.almgren_chriss().trades,
+        }
+        costs, charges = {}, {}
+        for name, method in trades.items():
+            costs[name], variances = order.outcomes(method, windows.moves)
+            charges[name] = order.risk_aversion * float(variances.mean())
+        notional = order.shares * float(abs(windows.arrivals).mean())
+        return cls(pd.DataFrame(costs, windows.starts), charges, notional, n_train, policy)
 
 
 def _verdict(low: float, high: float, risk_saved: float) -> str:
