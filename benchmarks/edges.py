@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from skfolio.datasets import load_sp500_dataset
 
+import artefacts
 import dynaq as dq
 import panel_edges
 from dynaq import simulate
@@ -163,7 +164,8 @@ def main():
         for label, target, measure in cases(arguments.seeds, arguments.prices)
     ]
     print(aligned(("Case", "Target", "Default", "Textbook"), rows))
-    for header, table in panel_edges.tables(arguments.seeds, arguments.data):
+    tables = panel_edges.tables(arguments.seeds, arguments.data)
+    for header, table in (*tables, artefacts.table(arguments.seeds)):
         print(f"\n{aligned(header, table)}")
 
 

@@ -1,7 +1,7 @@
 """Prices as bars x symbols. One symbol is a panel of one."""
 
 import copy
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -37,6 +37,7 @@ class Panel:
     symbols: "pd.Index[Any] | None" = None  # None for the bars of one asset
     spreads: Floats | None = None  # from the column that the costs name
     name: str = ""  # the symbol of one asset's bars, if the file that they came from gave it
+    volumes: "Sequence[pd.Series[Any] | None]" = ()  # by symbol, on each one's own times
 
     @classmethod
     def of(cls, data: Any, terms: Terms) -> Self:
@@ -63,7 +64,10 @@ class Panel:
             spreads = join([_spreads(*item, terms) for item in by_symbol.items()], copy=True)
         name = by_symbol[None].attrs.get("symbol", "") if symbols is None else ""
         tradable = joined if at_closes else join(fills, copy=False)
-        panel = cls(times, joined, tradable, symbols, spreads, name)
+        volumes = [
+            bars["volume"].astype(np.float32) if "volume" in bars else None for bars in frames
+        ]
+        panel = cls(times, joined, tradable, symbols, spreads, name, volumes)
         return panel._checked(terms)
 
     @classmethod

@@ -9,10 +9,9 @@ from dynaq._checks import Floats
 from dynaq.market.bars import as_bars, as_times, listed, stamp
 from dynaq.market.costs import DEFAULT_COSTS, Costs
 from dynaq.market.panel import Panel, bars_by_symbol
-from dynaq.market.sizing import Risk, Sizer
-from dynaq.market.stats import periods_per_year
+from dynaq.market.sizing import Risk
 from dynaq.market.terms import BAND, Fill, Sizing, Terms
-from dynaq.research.result import Result
+from dynaq.research.result import Result, sized_by_risk
 from dynaq.trading.pair import Pair
 
 
@@ -70,8 +69,7 @@ def backtest(
         raise ValueError(f"there is no close{panel.whose(unpriced)} to trade at")
     orders = _checked_targets(targets, panel)
     if isinstance(sizing, Risk):
-        periods = periods_per_year(panel.times)
-        orders = Sizer(sizing, terms.lag, panel.n_symbols).run(orders, panel.gauges(terms), periods)
+        orders = sized_by_risk(orders, panel, terms)
     result = Result(panel, orders, terms)
     result.detach_orders()
     return result
