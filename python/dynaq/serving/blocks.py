@@ -86,11 +86,12 @@ def as_time(given: Any) -> dt.datetime:
     return given if isinstance(given, dt.datetime) else dt.datetime.combine(given, dt.time())
 
 
-def seconds_of(time: dt.datetime) -> float:
-    """Since 1970. A time without a zone counts as UTC, which a pandas Timestamp does by itself."""
-    if time.tzinfo is None and not hasattr(time, "nanosecond"):
-        return (time - _EPOCH).total_seconds()
-    return time.timestamp()
+def seconds_of(time: Any) -> float:
+    """Since 1970. A time without a zone counts as UTC, as it does in pandas."""
+    if type(time) is dt.datetime or not hasattr(time, "nanosecond"):
+        return float(time.timestamp() if time.tzinfo else (time - _EPOCH).total_seconds())
+    # A Timestamp's nanoseconds are far quicker to get, in the years that they can count.
+    return time.value // 1000 / 1e6 if 1700 < time.year < 2262 else time.timestamp()  # type: ignore[no-any-return]
 
 
 def wall_clock(time: dt.datetime) -> np.datetime64:

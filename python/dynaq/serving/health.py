@@ -1,9 +1,9 @@
 """Whether a running policy still meets the market that it was tested on.
 
 Gains are judged by Page's cumulative sum. Each bar's gain on paper is measured in deviations, and
-what it lacks of half the expected gain is added to a shortfall, which never falls below 0. A live
-edge keeps that shortfall small, and a dead one makes it grow steadily. The alarm goes at a level
-that a live edge reaches in about 1 of 30 spans of four years, and stays until the shortfall is 0.
+what it lacks of about half the expected gain is added to a shortfall, which never falls below 0. A
+live edge keeps that shortfall small, and a dead one makes it grow steadily. The alarm goes at a
+level that a live edge reaches in 1 of 25 spans of four years, and stays until the shortfall is 0.
 """
 
 import math
@@ -26,6 +26,8 @@ _MOST_UNCHANGED, _MOST_MISSED, _LEAST_SIZE, _MOST_SIZE = range(8, 12)
 _SIZE_KNOWN = 25.0
 
 _YEARS, _FEWEST_BARS = 4, 1000  # the span in which false alarms are counted
+_ALLOWANCE = 0.45  # of the expected gain: half would suit a death, and less a reversal
+_HEAD_START = 0.35  # of the limit, since a policy most often fails from its first live bar
 _PRIOR_BARS = 50.0  # the weight of the expected variance, against live gains
 _FROZEN_BARS, _SILENT_BARS, _DELISTED_BARS = 5, 4, 60
 _UNLIKE_SIZE = 2.0
@@ -102,6 +104,7 @@ class Monitor:
     def forget_gains(self) -> None:
         self.gains[:] = 0.0
         self.gains[[_VARIANCE, _WEIGHT]] = self._variance, _PRIOR_BARS
+        self.gains[_SHORTFALL] = _HEAD_START * self._rules.limit
         baseline = self._served.baseline
         self.gains[_SINCE] = baseline.last + baseline.spacing.by_date * (DAY - 1)
 
@@ -173,10 +176,10 @@ def _moments(gains: Floats) -> tuple[int, float, float]:
 def _alarm(expected: float, n_bars: int, periods_per_year: float) -> tuple[float, float]:
     """The allowance and the limit, for a Sharpe ratio a bar that was measured on `n_bars`."""
     if math.isnan(expected):
-        return 0.0, math.inf
-    allowance = min(expected, expected / 2)
+        return 0.0, 0.0
+    allowance = min(expected, _ALLOWANCE * expected)
     # The ratio is an estimate, so a live edge may have less to spare than it seems to.
     spare = max(expected - allowance - 0.5 / math.sqrt(n_bars), 0.0)
-    # A close fit to the 97% quantile of the largest fall of a random walk with that drift.
+    # A close fit to the 96% quantile of the largest fall of a random walk with that drift.
     root = math.sqrt(max(_YEARS * periods_per_year, _FEWEST_BARS))
-    return allowance, 2.4 * root / (1 + 0.44 * spare * root)
+    return allowance, 2.42 * root / (1 + 0.44 * spare * root)

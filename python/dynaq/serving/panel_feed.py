@@ -1,5 +1,6 @@
 """The bars of a panel or a pair, taken by the code that the backtest runs."""
 
+import copy
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -56,6 +57,8 @@ class PanelFeed(Feed):
             self.given = list(dict.fromkeys([*self.given, column]))
         self._order = list(symbols or ())
         self._restriction: Restriction | None = None
+        self._answer: Any = None  # what `on_bar` last returned, and the same as an array
+        self._answered = np.empty(0)
 
     @property
     def n_bars(self) -> int:
@@ -84,7 +87,19 @@ class PanelFeed(Feed):
             self._restriction = None
         if restriction is not None and not self.is_pair:
             self.restricted = self.n_bars, restriction
-        return self.labelled(self.monitor.prices[:, TARGET].tolist())
+        return self._targets()
+
+    def _targets(self) -> Any:
+        """Few targets move on a bar, and copying a dict is far quicker than building one."""
+        targets = self.monitor.prices[:, TARGET]
+        if self._answer is None or self.symbols is None:
+            self._answer = self.labelled(targets.tolist())
+        else:
+            moved = (targets != self._answered).nonzero()[0]
+            symbols = map(self.symbols.__getitem__, moved.tolist())
+            self._answer.update(zip(symbols, targets[moved].tolist(), strict=True))
+        self._answered = targets.copy()
+        return copy.copy(self._answer)
 
     def decide_again(self, position: Any, confirm: bool) -> None:
         raise ValueError(
@@ -107,7 +122,7 @@ class PanelFeed(Feed):
         # A file keeps symbols as text. Answer in the caller's own keys, such as numbers.
         own = {str(symbol): symbol for symbol, _ in close.items()}
         self._order = [own.get(name, s) for name, s in zip(self.names, self._order, strict=True)]
-        self.symbols = tuple(self._order)
+        self.symbols, self._answer = tuple(self._order), None
         return closes
 
     def _inputs(self, features: Any, closes: Floats) -> dict[str, Floats]:

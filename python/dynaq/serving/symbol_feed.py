@@ -82,9 +82,9 @@ class SymbolFeed(Feed):
     ) -> float:
         seconds = restriction = None
         if time is not None:
-            if not isinstance(time, dt.datetime) or time != time:
+            if not (isinstance(time, dt.datetime) and time.year > 0):  # NaT has no year
                 time = as_time(time)
-            if self.time is not None:
+            if self.time is not None and time.tzinfo is not self.time.tzinfo:
                 guards.check_zones(time.tzinfo, self.time)
             seconds, self._offered = seconds_of(time), time
         elif self.needs_time:
