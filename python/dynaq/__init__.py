@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from dynaq.market.prices import read_closes as read_closes
     from dynaq.market.prices import read_panel as read_panel
     from dynaq.market.prices import read_prices as read_prices
+    from dynaq.market.prices.quotes import read_quotes as read_quotes
+    from dynaq.market.prices.quotes import read_trades as read_trades
     from dynaq.market.sample import sample_prices as sample_prices
     from dynaq.market.sizing import Risk as Risk
     from dynaq.research.backtest import backtest as backtest
@@ -38,6 +40,7 @@ if TYPE_CHECKING:
     from dynaq.serving.guards import GuardError as GuardError
     from dynaq.serving.trader import Trader as Trader
     from dynaq.tasks.execution import Execution as Execution
+    from dynaq.tasks.limit_orders.task import LimitOrders as LimitOrders
     from dynaq.tasks.mean_reversion import MeanReversion as MeanReversion
     from dynaq.trading.env import TradingEnv as TradingEnv
     from dynaq.trading.pair import Pair as Pair
@@ -57,6 +60,7 @@ _HOMES = {
     "market.costs": ["Costs"],
     "market.features": ["features"],
     "market.prices": ["PriceWarning", "read_closes", "read_panel", "read_prices"],
+    "market.prices.quotes": ["read_quotes", "read_trades"],
     "research.result": ["Result"],
     "market.sample": ["sample_prices"],
     "market.sizing": ["Risk"],
@@ -75,6 +79,7 @@ _HOMES = {
     "serving.trader": ["Trader"],
     "research.walkforward": ["WalkForward", "walk_forward"],
     "tasks.execution": ["Execution"],
+    "tasks.limit_orders.task": ["LimitOrders"],
     "tasks.mean_reversion": ["MeanReversion"],
 }
 _HOME_OF = {name: module for module, names in _HOMES.items() for name in names}
@@ -82,6 +87,7 @@ _CLASS_OF_KIND = {
     "learner": ("rl.learner", "QLearner"),
     "strategy": ("trading.strategy", "Strategy"),
     "execution": ("tasks.execution_policy", "ExecutionPolicy"),
+    "limit_orders": ("tasks.limit_orders.policy", "LimitOrderPolicy"),
     "mean_reversion": ("tasks.reversion_policy", "MeanReversionPolicy"),
 }
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from dynaq.cli.execute import EXAMPLE, print_costs, simulated_costs
+from dynaq.cli.execute_schedule import EXAMPLE, print_costs, simulated_costs
 from dynaq.cli.output import say
 
 
