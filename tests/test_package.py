@@ -1,11 +1,13 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 import dynaq as dq
 
+TESTS = Path(__file__).parent
 WITHOUT_CORE = "import sys; sys.modules['dynaq._ledger'] = None; "
 
 
@@ -38,6 +40,35 @@ def test_learning_loads_only_numpy():
         "print({'pandas', 'scipy', 'matplotlib', 'rich', 'typer', 'jinja2'} & sys.modules.keys())"
     )
     assert python(script).stdout == "set()\n"
+
+
+def test_loading_and_serving_need_numpy_alone(tmp_path, monkeypatch):
+    bars, panel = (
+        dq.simulate.mean_reverting(400),
+        dq.simulate.shared_effect(n_bars=300, n_symbols=3),
+    )
+    saved = {
+        "one": dq.Strategy().fit(bars),
+        "panel": dq.Strategy(costs=dq.Costs(per_order=1)).fit(panel),
+        "pair": dq.Strategy().fit(dq.Pair(*dq.simulate.cointegrated_pair(300))),
+        "execution": dq.Execution(shares=1000, periods=4, temporary_impact=0.01).solve(),
+        "old": dq.load(TESTS / "stored" / "v1" / "mean_reversion.dynaq"),
+    }
+    for name, policy in saved.items():
+        policy.save(tmp_path / f"{name}.dynaq")
+    monkeypatch.chdir(tmp_path)
+    script = (TESTS / "serving" / "numpy_alone.py").read_text()
+    others = "pandas", "scipy", "matplotlib", "rich", "typer", "jinja2"
+    without = f"import sys; sys.modules.update(dict.fromkeys({others}))\n"
+    done, with_all = python(without + script, dq.backend()), python(script, dq.backend())
+    assert (done.stderr, done.stdout.count("\n")) == ("", len(saved))
+    assert done.stdout == with_all.stdout
+
+
+def test_a_star_import_gives_every_public_name():
+    names = {}
+    exec("from dynaq import *", names)
+    assert names.keys() - {"__builtins__"} == {*dq._HOME_OF, "backend", "get_include", "load"}
 
 
 def test_every_public_name_loads():

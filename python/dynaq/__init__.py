@@ -130,12 +130,15 @@ def get_include() -> str:
     return str(Path(__file__).with_name("include"))
 
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOME_OF:
-        raise AttributeError(f"module 'dynaq' has no attribute {name!r}")
-    module = import_module(f"dynaq.{_HOME_OF[name]}")
-    value = globals()[name] = getattr(module, name, module)
-    return value
+if not TYPE_CHECKING:  # to a checker, a module's __getattr__ would make every misspelt name valid
+    __all__ = sorted([*_HOME_OF, "backend", "get_include", "load"])
+
+    def __getattr__(name):
+        if name not in _HOME_OF:
+            raise AttributeError(f"module 'dynaq' has no attribute {name!r}")
+        module = import_module(f"dynaq.{_HOME_OF[name]}")
+        value = globals()[name] = getattr(module, name, module)
+        return value
 
 
 def __dir__() -> list[str]:

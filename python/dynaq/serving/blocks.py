@@ -7,9 +7,9 @@ from numbers import Real
 from typing import Any, Self, TypeAlias
 
 import numpy as np
-import pandas as pd
 
 from dynaq._checks import Floats
+from dynaq._pandas import pd
 from dynaq.market.bars import listed
 from dynaq.market.session import Clock
 

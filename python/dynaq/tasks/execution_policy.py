@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dynaq import _core as core
-from dynaq._checks import Floats, Ints, real_number, whole_number
+from dynaq._checks import Floats, Integer, Ints, real_number, whole_number
 from dynaq.control.policy import Policy, ascends, stored_fields
 from dynaq.market.bins import Grid
 from dynaq.storage import State, Storable
@@ -44,7 +44,7 @@ class ExecutionPolicy(Policy, Storable):
         """Whether the signal matters."""
         return len(self.signals) > 1
 
-    def trade(self, period: int, remaining: int, signal: float | None = None) -> int:
+    def trade(self, period: Integer, remaining: Integer, signal: float | None = None) -> int:
         """Decide one period, keeping to the deadline and the cap.
 
         Parameters

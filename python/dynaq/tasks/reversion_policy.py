@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from dynaq._checks import positive_number, real_number, whole_number
+from dynaq._checks import Integer, positive_number, real_number, whole_number
 from dynaq.control.policy import Policy, stored_fields
 from dynaq.market.costs import Costs
 from dynaq.storage import State, Storable
@@ -38,7 +38,7 @@ class MeanReversionPolicy(Policy, Storable):
         """The most lots that it holds, long or short."""
         return len(self.levels) // 2
 
-    def trade(self, price: float, inventory: int, step: int | None = None) -> int:
+    def trade(self, price: float, inventory: Integer, step: Integer | None = None) -> int:
         """Decide one bar.
 
         Parameters

@@ -1,5 +1,7 @@
 """What all strategies share: their terms, their features, and the way from bars to targets."""
 
+from __future__ import annotations
+
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
@@ -8,9 +10,9 @@ from itertools import islice
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
-import pandas as pd
 
-from dynaq._checks import Floats, real_number, whole_number
+from dynaq._checks import Floats, Integer, MaybeNone, real_number, whole_number
+from dynaq._pandas import pd
 from dynaq.market import features as indicators
 from dynaq.market.bars import as_bars, is_panel
 from dynaq.market.costs import Costs
@@ -72,7 +74,7 @@ class Choices(NamedTuple):
 class BaseStrategy(ABC, Generic[Model]):
     """A subclass learns a model from Observations, and decides with it."""
 
-    def __init__(self, choices: Choices, terms: Terms, seed: int) -> None:
+    def __init__(self, choices: Choices, terms: Terms, seed: Integer) -> None:
         self.terms, self.seed = terms, whole_number("seed", seed)
         features, extra, positions, sizing = choices
         self._choices = Choices(
@@ -127,7 +129,7 @@ class BaseStrategy(ABC, Generic[Model]):
         return np.union1d(self.positions, [0.0])
 
     @property
-    def hedge_ratio(self) -> float | None:
+    def hedge_ratio(self) -> float | MaybeNone:
         """For a strategy that learned from a `Pair`, the ratio that it trades."""
         return None if self.hedge is None else self.hedge.ratio
 
@@ -234,7 +236,7 @@ class BaseStrategy(ABC, Generic[Model]):
         chosen = "features", "positions", "terms", "seed", "pooled"
         return {"kind": type(self)} | {name: getattr(self, name) for name in chosen}
 
-    def influence(self) -> "pd.Series[float]":
+    def influence(self) -> pd.Series[float]:
         """How much each feature that has a say counts, as shares that add up to 1."""
         return pd.Series(dtype=float, name="influence")
 

@@ -7,9 +7,9 @@ from functools import partial
 from typing import Any, Literal, NamedTuple, Self, cast
 
 import numpy as np
-import pandas as pd
 
-from dynaq._checks import Floats, Ints, flag, positive_number, real_number
+from dynaq._checks import Floats, Integer, Ints, flag, positive_number, real_number
+from dynaq._pandas import pd
 from dynaq.control.policy import Policy, best_levels, stored_fields
 from dynaq.control.task import Inventory, Task
 from dynaq.control.trainer import PLANNING_STEPS, LearnerName
@@ -110,13 +110,13 @@ class Strategy(BaseStrategy[_Fit], Storable):
         cash: float = 100_000,
         learner: LearnerName = "dyna",
         risk_aversion: float = 0.0,
-        seed: int = 0,
+        seed: Integer = 0,
         *,
-        bins: int | None = None,
+        bins: Integer | None = None,
         gamma: float | None = None,
         aim: Literal["sharpe", "profit"] = "sharpe",
         reward: Literal["bar", "trade"] = "bar",
-        planning_steps: int | None = None,
+        planning_steps: Integer | None = None,
         extra_features: Any = None,
         drift: Literal["learn", "none"] = "learn",
         band: float = BAND,
@@ -126,9 +126,8 @@ class Strategy(BaseStrategy[_Fit], Storable):
             gamma = dyna.GAMMA if learner == "dyna" else textbook.GAMMA
         if planning_steps is None:
             planning_steps = PLANNING_STEPS.get(str(learner), 0)
-        self.settings = Learning(
-            learner, risk_aversion, bins, gamma, aim, reward, planning_steps, drift
-        )
+        given: Any = learner, risk_aversion, bins, gamma, aim, reward, planning_steps, drift
+        self.settings = Learning(*given)
         terms = Terms(costs, fill, "fraction", cash, band, session)  # type: ignore[arg-type]
         super().__init__(Choices(features, extra_features, positions, sizing), terms, seed)
 

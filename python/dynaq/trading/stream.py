@@ -15,7 +15,7 @@ from dynaq.market.gauges import Gauges
 from dynaq.market.panel import Panel, bars_by_symbol
 from dynaq.market.scores import Forecast, Scorer, inputs_of, score_names
 from dynaq.market.sizing import Sizer
-from dynaq.serving.blocks import Block, Symbols
+from dynaq.serving.blocks import Block, Symbols, is_arrays
 from dynaq.serving.restrictions import Restriction
 from dynaq.trading.base import BaseStrategy
 from dynaq.trading.dyna import POOLED_AXES
@@ -219,7 +219,7 @@ def symbols_to_serve(
         return _in_pairs_order(history, trained)
     if history is None or strategy.hedge or isinstance(history, np.ndarray | list | tuple):
         return trained or None
-    if (by_symbol := split_symbols(history)) is None:
+    if (by_symbol := history if is_arrays(history) else split_symbols(history)) is None:
         return None
     own = {str(symbol): symbol for symbol in by_symbol}
     if own.keys() < set(trained) or (resume and own.keys() == set(trained)):
