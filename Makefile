@@ -20,6 +20,8 @@ lint: $(VENV)/.with-test $(VENV)/.with-lint
 	$(BIN)/ruff format --check
 	PATH="$(abspath $(BIN)):$$PATH" cython-lint qcore/*.pyx qcore/*.pxi
 	$(BIN)/mypy
+	$(BIN)/mypy tests/typed/user_program.py
+	$(BIN)/basedpyright --pythonpath $(BIN)/python tests/typed/user_program.py
 	$(BIN)/lint-imports --no-cache
 
 bench: $(VENV)/.with-bench

@@ -1,17 +1,20 @@
 """The kinds of feature, and how each gets its values. `dynaq.market.features` makes them."""
 
+from __future__ import annotations
+
 import datetime as dt
 import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from dynaq import _core as core
 from dynaq._checks import Floats, attempt, whole_number
+from dynaq._pandas import pd
 from dynaq.market.bars import as_bars, column_named, listed, priced, stamp
 
 # In the order of dynaq_kind, in dynaq.h.
@@ -39,11 +42,11 @@ class Indicator:
     warmup: int = field(repr=False)
     n_memory: int = field(repr=False)
 
-    @property
+    @cached_property
     def name(self) -> str:
         return f"{self.kind}({', '.join(map(str, self.periods))})"
 
-    def __call__(self, bars: "pd.DataFrame | pd.Series[Any]") -> "pd.Series[float]":
+    def __call__(self, bars: pd.DataFrame | pd.Series[Any]) -> pd.Series[float]:
         bars = as_bars(bars)
         known = priced(bars)
         values = pd.Series(self.values(known), known.index, name=self.name, copy=False)
@@ -61,7 +64,7 @@ class Indicator:
         core.runtime.indicate(self.row(), np.zeros(self.n_memory), closes, values)
         return values
 
-    @property
+    @cached_property
     def noise(self) -> Noise:
         n = self.periods[0]
         if self.kind == "macd":
@@ -93,7 +96,7 @@ class Input:
     warmup = 0
     n_memory = 0
 
-    def __call__(self, bars: "pd.DataFrame | pd.Series[Any]") -> "pd.Series[float]":
+    def __call__(self, bars: pd.DataFrame | pd.Series[Any]) -> pd.Series[float]:
         bars = as_bars(bars)
         return pd.Series(self.values(bars), bars.index, name=self.name)
 
@@ -164,7 +167,7 @@ class Outside(Input):
     __eq__, __hash__ = object.__eq__, object.__hash__
 
     @classmethod
-    def of(cls, series: "pd.Series[Any]", lag: int | str | dt.timedelta) -> Self:
+    def of(cls, series: pd.Series[Any], lag: int | str | dt.timedelta) -> Self:
         if not isinstance(series, pd.Series):
             raise TypeError(f"outside takes a Series on times, not {type(series).__name__}")
         values = priced(as_bars(series))["close"].copy()

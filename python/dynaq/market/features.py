@@ -4,15 +4,16 @@ An indicator compares prices by ratio or by difference. With `relative=None` a s
 ratios under fraction sizing, and differences, which work through zero, under unit sizing.
 """
 
+from __future__ import annotations
+
 import datetime as dt
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any, cast
 
-import pandas as pd
-
-from dynaq._checks import Floats, whole_number
+from dynaq._checks import Floats, Integer, whole_number
+from dynaq._pandas import pd
 from dynaq.market.feature_kinds import KINDS, Across, Calendar, Feature, Indicator, Input, Outside
 from dynaq.market.lookahead import refuse_lookahead
 
@@ -36,7 +37,7 @@ MAX_PERIOD = 1_000_000
 EMA_WARMUP = 20  # its weights are scaled to sum to 1, so a long span need not wait for a span
 
 
-def momentum(period: int = 10, relative: bool | None = None) -> Indicator:
+def momentum(period: Integer = 10, relative: bool | None = None) -> Indicator:
     """The close against the close `period` bars earlier. One bar gives the daily return.
 
     Parameters
@@ -55,7 +56,7 @@ def momentum(period: int = 10, relative: bool | None = None) -> Indicator:
     return Indicator("momentum", (n,), relative, warmup=n, n_memory=n)
 
 
-def price_over_sma(period: int = 20, relative: bool | None = None) -> Indicator:
+def price_over_sma(period: Integer = 20, relative: bool | None = None) -> Indicator:
     """The close against the mean of the last `period` closes.
 
     Parameters
@@ -74,7 +75,7 @@ def price_over_sma(period: int = 20, relative: bool | None = None) -> Indicator:
     return Indicator("price_over_sma", (n,), relative, warmup=n - 1, n_memory=n + 3)
 
 
-def price_over_ema(span: int = 20, relative: bool | None = None) -> Indicator:
+def price_over_ema(span: Integer = 20, relative: bool | None = None) -> Indicator:
     """The close against its exponential mean, which pandas writes as `ewm(span).mean()`.
 
     Parameters
@@ -93,7 +94,7 @@ def price_over_ema(span: int = 20, relative: bool | None = None) -> Indicator:
     return Indicator("price_over_ema", (n,), relative, warmup=min(n, EMA_WARMUP) - 1, n_memory=2)
 
 
-def bollinger(period: int = 20) -> Indicator:
+def bollinger(period: Integer = 20) -> Indicator:
     """The close less its moving average, over two sample deviations: 1 on the upper band.
 
     Parameters
@@ -110,7 +111,7 @@ def bollinger(period: int = 20) -> Indicator:
     return Indicator("bollinger", (n,), False, warmup=n - 1, n_memory=n + 3)
 
 
-def rsi(period: int = 14) -> Indicator:
+def rsi(period: Integer = 14) -> Indicator:
     """The relative strength index, from 0 to 100, smoothed by `ewm(alpha=1 / period)`.
 
     Parameters
@@ -127,7 +128,7 @@ def rsi(period: int = 14) -> Indicator:
     return Indicator("rsi", (n,), False, warmup=n, n_memory=4)
 
 
-def volatility(period: int = 20, relative: bool | None = None) -> Indicator:
+def volatility(period: Integer = 20, relative: bool | None = None) -> Indicator:
     """The sample deviation of the last `period` one-bar changes.
 
     Parameters
@@ -147,7 +148,10 @@ def volatility(period: int = 20, relative: bool | None = None) -> Indicator:
 
 
 def macd(
-    fast: int = 12, slow: int = 26, signal: int | None = None, relative: bool | None = None
+    fast: Integer = 12,
+    slow: Integer = 26,
+    signal: Integer | None = None,
+    relative: bool | None = None,
 ) -> Indicator:
     """The fast exponential mean against the slow one; with `signal`, less its own such mean.
 
@@ -218,7 +222,7 @@ def difference(feature: Any, symbol: Any = None) -> Across:
     return Across("difference", _of_one_symbol(feature), None if symbol is None else str(symbol))
 
 
-def outside(series: "pd.Series[Any]", lag: int | str | dt.timedelta = 1) -> Outside:
+def outside(series: pd.Series[Any], lag: int | str | dt.timedelta = 1) -> Outside:
     """Another series, such as the VIX, as it was known at each bar.
 
     Parameters
@@ -256,7 +260,7 @@ def _of_one_symbol(given: Any) -> Indicator | Input:
     return feature
 
 
-def _period(period: int, shortest: int = 2) -> int:
+def _period(period: Integer, shortest: int = 2) -> int:
     return whole_number("a feature's period", period, shortest, MAX_PERIOD)
 
 
@@ -282,7 +286,8 @@ def as_features(
 def _items(given: Any) -> list[Any]:
     if isinstance(given, Mapping):
         return [_named(str(name), item) for name, item in given.items()]
-    several = isinstance(given, Iterable) and not isinstance(given, str | pd.Series)
+    # A Series is known by its attribute, since loading a policy must not import pandas.
+    several = isinstance(given, Iterable) and not (isinstance(given, str) or hasattr(given, "iloc"))
     return list(given) if several else [given]
 
 

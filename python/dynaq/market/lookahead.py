@@ -3,13 +3,15 @@
 They are taken from the bars that it is given, and from any table that it reads from outside.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from contextlib import suppress
 
 import numpy as np
-import pandas as pd
 
 from dynaq._checks import Floats
+from dynaq._pandas import pd
 from dynaq.market.bars import stamp
 from dynaq.market.outer_tables import before
 

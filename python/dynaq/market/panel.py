@@ -1,5 +1,7 @@
 """Prices as bars x symbols. One symbol is a panel of one."""
 
+from __future__ import annotations
+
 import copy
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -7,9 +9,9 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 
 from dynaq._checks import Floats
+from dynaq._pandas import pd
 from dynaq.market.bars import (
     as_bars,
     as_times,
@@ -34,7 +36,7 @@ class Panel:
     times: pd.DatetimeIndex
     closes: Floats
     fills: Floats
-    symbols: "pd.Index[Any] | None" = None  # None for the bars of one asset
+    symbols: pd.Index[Any] | None = None  # None for the bars of one asset
     spreads: Floats | None = None  # from the column that the costs name
     name: str = ""  # the symbol of one asset's bars, if the file that they came from gave it
     volumes: "Sequence[pd.Series[Any] | None]" = ()  # by symbol, on each one's own times

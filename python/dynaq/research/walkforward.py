@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from dynaq._checks import Floats
+from dynaq._checks import Floats, Integer
 from dynaq.market.accounts import Accounts
 from dynaq.market.bars import stamp
 from dynaq.market.feature_kinds import Across, Calendar
@@ -34,8 +34,8 @@ Fitted = TypeVar("Fitted", bound=BaseStrategy[Any])
 def walk_forward(
     strategy: BaseStrategy[Any],
     bars: Any,
-    train: int | None = None,
-    test: int | None = None,
+    train: Integer | None = None,
+    test: Integer | None = None,
     *,
     rolling: bool = False,
     progress: bool | None = None,
