@@ -39,7 +39,7 @@ class Panel:
     symbols: pd.Index[Any] | None = None  # None for the bars of one asset
     spreads: Floats | None = None  # from the column that the costs name
     name: str = ""  # the symbol of one asset's bars, if the file that they came from gave it
-    volumes: "Sequence[pd.Series[Any] | None]" = ()  # by symbol, on each one's own times
+    volumes: Sequence[pd.Series[Any] | None] = ()  # by symbol, on each one's own times
 
     @classmethod
     def of(cls, data: Any, terms: Terms) -> Self:
