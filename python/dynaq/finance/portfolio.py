@@ -163,8 +163,8 @@ def _best_weights(growth: Floats) -> Floats:
     best = max(peaks, key=lambda peak: peak.sharpe + _DUST * peak.converged)
     if not best.converged or not np.isfinite(best.sharpe):
         raise ValueError("the optimisation did not converge; use more bars or fewer assets")
-    weights = best.weights / risks
-    return weights / weights.sum()
+    weights: Floats = best.weights / risks
+    return weights / float(weights.sum())
 
 
 def _agree_on_a_broad_portfolio(peaks: list[_Peak]) -> bool:
