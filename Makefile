@@ -20,6 +20,8 @@ lint: $(VENV)/.with-test $(VENV)/.with-lint
 	$(BIN)/ruff format --check
 	PATH="$(abspath $(BIN)):$$PATH" cython-lint qcore/*.pyx qcore/*.pxi
 	$(BIN)/mypy
+	$(BIN)/mypy tests/typed/user_program.py
+	$(BIN)/basedpyright --pythonpath $(BIN)/python tests/typed/user_program.py
 	$(BIN)/lint-imports --no-cache
 
 bench: $(VENV)/.with-bench
@@ -30,9 +32,10 @@ bench-quick: $(VENV)/.with-bench
 	mkdir -p build
 	$(BENCH) --benchmark-json=build/bench.json --quick
 
-# PRICES=FOLDER adds your own daily price files to the table.
+# PRICES=FOLDER adds daily price files; DATA=FOLDER adds the real panels that docs/panels.md names.
 edges: $(VENV)/.with-bench
-	$(ONE_THREAD) $(BIN)/python benchmarks/edges.py $(if $(PRICES),--prices "$(PRICES)")
+	$(ONE_THREAD) $(BIN)/python benchmarks/edges.py $(if $(PRICES),--prices "$(PRICES)") \
+		$(if $(DATA),--data "$(DATA)")
 
 # Every test on the compiled core, with more damaged files, under the sanitizers (Linux, GCC).
 asan: $(VENV)/.with-test

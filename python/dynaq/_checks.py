@@ -14,6 +14,9 @@ Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]
 Indices: TypeAlias = NDArray[np.int32]
 Bools: TypeAlias = NDArray[np.bool_]
+Integer: TypeAlias = int | np.integer[Any]  # for users' arguments, which often come out of arrays
+# `float | MaybeNone` is None only where the caller knows it, so a checker asks for no test.
+MaybeNone: TypeAlias = Any
 
 
 def whole_number(name: str, value: Any, low: int = 0, high: int = 2**63 - 1) -> int:

@@ -3,10 +3,12 @@
 Each rule looks only at a bar and those before it. docs/flaws.md gives the reasons.
 """
 
+from __future__ import annotations
+
 import numpy as np
-import pandas as pd
 
 from dynaq._checks import Bools, Floats, Ints
+from dynaq._pandas import pd
 from dynaq.market.bars import stale_opens
 from dynaq.market.terms import Fill
 

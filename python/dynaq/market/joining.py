@@ -1,17 +1,19 @@
 """Several symbols' bars on one clock."""
 
+from __future__ import annotations
+
 from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from dynaq._checks import Floats
+from dynaq._pandas import pd
 from dynaq.market.bars import as_bars, listed
 
 MAX_SYMBOLS = 20_000
 MAX_CELLS = 400_000_000
-_SHORTEST_DAY = pd.Timedelta(hours=20)
+_SHORTEST_DAY = np.timedelta64(20, "h")
 _SPACING_BARS = 1000
 _UNLIKE = 1.9  # one spacing over another
 
@@ -82,7 +84,7 @@ class Joiner:
         return np.ascontiguousarray(joined.T)
 
 
-def check_overlap(times: pd.DatetimeIndex, closes: Floats, symbols: "pd.Index[Any]") -> None:
+def check_overlap(times: pd.DatetimeIndex, closes: Floats, symbols: pd.Index[Any]) -> None:
     """Refuse symbols that cannot be pooled bar by bar."""
     priced = ~np.isnan(closes)
     if len(symbols) == 1 or priced.all():

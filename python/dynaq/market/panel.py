@@ -1,15 +1,17 @@
 """Prices as bars x symbols. One symbol is a panel of one."""
 
+from __future__ import annotations
+
 import copy
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 
 from dynaq._checks import Floats
+from dynaq._pandas import pd
 from dynaq.market.bars import (
     as_bars,
     as_times,
@@ -34,9 +36,10 @@ class Panel:
     times: pd.DatetimeIndex
     closes: Floats
     fills: Floats
-    symbols: "pd.Index[Any] | None" = None  # None for the bars of one asset
+    symbols: pd.Index[Any] | None = None  # None for the bars of one asset
     spreads: Floats | None = None  # from the column that the costs name
     name: str = ""  # the symbol of one asset's bars, if the file that they came from gave it
+    volumes: "Sequence[pd.Series[Any] | None]" = ()  # by symbol, on each one's own times
 
     @classmethod
     def of(cls, data: Any, terms: Terms) -> Self:
@@ -63,7 +66,10 @@ class Panel:
             spreads = join([_spreads(*item, terms) for item in by_symbol.items()], copy=True)
         name = by_symbol[None].attrs.get("symbol", "") if symbols is None else ""
         tradable = joined if at_closes else join(fills, copy=False)
-        panel = cls(times, joined, tradable, symbols, spreads, name)
+        volumes = [
+            bars["volume"].astype(np.float32) if "volume" in bars else None for bars in frames
+        ]
+        panel = cls(times, joined, tradable, symbols, spreads, name, volumes)
         return panel._checked(terms)
 
     @classmethod

@@ -5,10 +5,10 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 
 from dynaq._checks import Floats, one_of, positive_number
+from dynaq._pandas import pd
 from dynaq.market.costs import DEFAULT_COSTS, Costs, as_costs
 from dynaq.market.session import Session
 from dynaq.market.sizing import Risk

@@ -33,7 +33,16 @@ from dynaq.trading.strategy import Strategy
 
 MAX_TRIALS = 1_000_000
 FIGURES = ("sharpe", "total_return", "max_drawdown", "n_trades")
-RESULTS = ("verdict", "p_value", "adjusted_p_value", *FIGURES, "buy_and_hold", "test_bars", "error")
+RESULTS = (
+    "verdict",
+    "p_value",
+    "adjusted_p_value",
+    *FIGURES,
+    "buy_and_hold",
+    "test_bars",
+    "doubts",
+    "error",
+)
 _WINDOWS = ("train", "test", "rolling")
 
 
@@ -298,6 +307,7 @@ def _figures(strategy: BaseStrategy[Any], bars: Any, **windows: Any) -> dict[str
         "p_value": result.p_value,
         "buy_and_hold": float(result.buy_and_hold.stats["total_return"]),
         "test_bars": len(result.equity),
+        "doubts": " ".join(result.doubts) or None,
     }
 
 

@@ -1,13 +1,15 @@
 """A pair: two assets that are learned as one spread, and traded as two legs."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-import pandas as pd
 
 from dynaq._checks import Floats, real_number
+from dynaq._pandas import pd
 from dynaq.market.bars import priced
 from dynaq.market.joining import on_one_clock
 from dynaq.market.panel import Panel
