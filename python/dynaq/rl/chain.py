@@ -1,11 +1,13 @@
 """The values of one fixed policy: the solution of v = r + gamma P v.
 
 Sweeps are cheapest where the chain mixes fast. Where it mixes slowly BiCGSTAB takes over, and
-where that stalls too, as on long cycles, SciPy's sparse LU factorisation helps.
+where that stalls too, as on long cycles, SciPy's sparse LU factorisation helps. Large chains
+that lie along a line or a ring are solved directly, once BiCGSTAB has proved slow on one.
 """
 
 import math
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,10 +15,15 @@ from dynaq import _core as core
 from dynaq._checks import Floats, Ints
 from dynaq.rl.problem import DecisionProblem
 
+if TYPE_CHECKING:
+    from dynaq.rl.band import Band
+
 _SLOW_RATE = 0.7  # a sweep that leaves more of the residual than this is slower than BiCGSTAB
 _FEW_SWEEPS = 50
 _MANY_SWEEPS = 10_000  # still quicker, on a small chain, than importing SciPy
 _MAX_KRYLOV_STEPS = 1000
+_SLOW_KRYLOV_STEPS = 60  # these cost about as much as a direct solve
+_LARGE = 5_000  # states; fewer are not worth importing SciPy for
 
 _Operator = Callable[[Floats], Floats]
 
@@ -30,6 +37,14 @@ class Chain:
         self._rows = problem.rows.take(chosen)
         self._rewards = problem.rewards[chosen]
         self._gamma = gamma
+        self._band: Band | None = None
+        self._may_have_band = problem.n_states >= _LARGE
+
+    def choosing(self, chosen: Ints) -> "Chain":
+        """The chain of other rows, which keeps what has been found out about the problem."""
+        chain = Chain(self._problem, chosen, self._gamma)
+        chain._band, chain._may_have_band = self._band, self._may_have_band
+        return chain
 
     def sweep(
         self, values: Floats, goal: float, slow_rate: float = 1.0, limit: int = _FEW_SWEEPS
@@ -50,17 +65,29 @@ class Chain:
         if settled:
             return values
         residual = self._rows.backup(self._rewards, self._gamma, values) - values
-        correction = self._bicgstab(residual, goal)
+        correction = None
+        if self._may_have_band:
+            correction = self._bicgstab(residual, goal, _SLOW_KRYLOV_STEPS)
+            if correction is None:
+                from dynaq.rl.band import Band
+
+                self._band, self._may_have_band = Band.of(self._problem), False
+        if self._band:
+            inverse = self._band.inverse(self._problem.matrix[self.chosen], self._gamma)
+            correction = inverse(residual) if inverse else None
+        if correction is None:
+            correction = self._bicgstab(residual, goal, _MAX_KRYLOV_STEPS)
         if correction is None:
             if np.ptp(residual) * self._gamma**_MANY_SWEEPS <= goal:
                 return self.sweep(values, goal, math.inf, _MANY_SWEEPS)[0]
-            correction = self._bicgstab(residual, goal, self._inverse(rough=True))
+            rough_inverse = self._inverse(rough=True)
+            correction = self._bicgstab(residual, goal, _MAX_KRYLOV_STEPS, rough_inverse)
         if correction is None:
             correction = self._inverse(rough=False)(residual)
         return values + correction
 
     def _bicgstab(
-        self, residual: Floats, goal: float, precondition: _Operator = lambda vector: vector
+        self, residual: Floats, goal: float, limit: int, precondition: _Operator = lambda vector: vector
     ) -> Floats | None:
         """Solve (I - gamma P) x = residual by van der Vorst's method, or give up."""
         dot, add_scaled = core.bellman.dot, core.bellman.add_scaled
@@ -75,7 +102,7 @@ class Chain:
         shadow -= np.rint(shadow)
         solution, residual, direction = np.zeros(len(residual)), residual.copy(), residual.copy()
         rho = dot(shadow, residual)
-        for _ in range(_MAX_KRYLOV_STEPS):
+        for _ in range(limit):
             image = apply(direction)
             alpha = _ratio(rho, dot(shadow, image))
             add_scaled(solution, solution, alpha, direction)

@@ -63,8 +63,10 @@ def _iterate(
         values = improved
         if method != "value":
             moved = len(chosen) if chain is None else np.count_nonzero(chosen != chain.chosen)
-            if moved or chain is None:
+            if chain is None:
                 chain = Chain(problem, chosen, gamma)
+            elif moved:
+                chain = chain.choosing(chosen)
             # Precision is wasted on a policy that is still moving. But rough evaluations can go
             # round in circles, so setbacks tighten them into policy iteration, which cannot.
             least_span, setbacks = min(least_span, span), setbacks + (span >= least_span)

@@ -124,7 +124,7 @@ def _policy_iteration(problem: DecisionProblem, chosen: Ints) -> tuple[Floats, I
         if better.any():
             chosen = np.where(better, best, chosen)
             _require_end(problem, chosen)
-            chain = Chain(problem, chosen, 1.0)
+            chain = chain.choosing(chosen)
         elif residual <= noise:
             break
         else:
