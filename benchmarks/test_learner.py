@@ -1,6 +1,7 @@
 """The learner beside tuned Numba loops, plain NumPy, and its own simplest settings."""
 
 import os
+import random
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 
@@ -61,7 +62,7 @@ def assert_alike(ours, theirs):
 @pytest.mark.parametrize(
     ("n_states", "n_actions", "width", "target"),
     [
-        (1_000, 3, 10, 2.5),
+        (1_000, 3, 10, 5),
         (20, 2, 3, 1.5),
         (1_000, 2, 10, 1.5),
         (1_000, 4, 10, 1.5),
@@ -70,7 +71,8 @@ def assert_alike(ours, theirs):
         (1_000, 50, 10, 1.5),
         (30_000, 5, 10, 1.5),
         (30_000, 50, 10, 1.5),
-        (1_000_000, 3, 10, 1.5),
+        (400_000, 3, 10, 2.5),
+        (1_000_000, 3, 10, 2.5),
     ],
 )
 def test_train(race, n_states, n_actions, width, target):
@@ -85,6 +87,33 @@ def test_train(race, n_states, n_actions, width, target):
     if n_states <= 1_000 and n_actions <= 7:  # others are still learning, and we break ties evenly
         assert_alike(learner.q, q)
     assert learner.visits.sum() == learner.steps >= steps
+
+
+@pytest.fixture
+def one_core():
+    if not hasattr(os, "sched_setaffinity"):
+        pytest.skip("the process cannot be pinned to a core here")
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(cores)})
+    yield
+    os.sched_setaffinity(0, cores)
+
+
+def test_train_beside_jax(race, one_core):
+    pytest.importorskip("jax")
+    from jax_baseline import many_q_learners
+
+    task, n_seeds, steps = task_of(1_000, 3, 10), 64, 100_000
+    theirs = many_q_learners(*task.tables, n_seeds, steps, ALPHA, GAMMA, EPSILON)
+
+    def ours():
+        learners = [task.learner(seed=seed) for seed in range(n_seeds)]
+        for learner in learners:
+            learner.train(task.mdp, steps)
+        return np.concatenate([learner.q for learner in learners])
+
+    race(ours, theirs, beside="JAX, mapped over 64 seeds", target=2.5, rounds=3)
+    assert_alike(ours(), np.concatenate(theirs()))
 
 
 @pytest.mark.parametrize(
@@ -127,7 +156,7 @@ def test_plan(race, n_states):
         lambda: learner.plan(updates),
         lambda: numba_baselines.dyna_planning(q, *task.tables, updates, ALPHA, GAMMA),
         beside="Numba",
-        target=5,
+        target=8 if n_states == 1_000 else 5,
         rounds=4,
     )
     assert_alike(learner.q, q)
@@ -169,20 +198,19 @@ def test_learn(race, n_states, n_actions):
 
 
 class NumpyLearner:
-    """The class that most users write."""
+    """A class as a skilled user writes it: array methods and `random` beat NumPy's functions."""
 
     def __init__(self, n_states, n_actions):
-        self.q = np.zeros((n_states, n_actions))
-        self.rng = np.random.default_rng(0)
+        self.q, self.n_actions = np.zeros((n_states, n_actions)), n_actions
 
     def start(self, state):
-        explores = self.rng.random() < EPSILON
+        explores = random.random() < EPSILON
         self.state = state
-        self.action = self.rng.integers(self.q.shape[1]) if explores else np.argmax(self.q[state])
+        self.action = random.randrange(self.n_actions) if explores else self.q[state].argmax()
         return self.action
 
     def step(self, next_state, reward):
-        target = reward + GAMMA * np.max(self.q[next_state])
+        target = reward + GAMMA * self.q[next_state].max()
         self.q[self.state, self.action] += ALPHA * (target - self.q[self.state, self.action])
         return self.start(next_state)
 
@@ -203,22 +231,22 @@ def test_step(race):
 
 def test_fallback_train(race):
     task, steps = task_of(1_000, 3, 10), 50_000
-    plain = NumpyLearner(*task.shape)
-    q, rng = plain.q, plain.rng
+    q, (successors, cumulative, rewards) = np.zeros(task.shape), task.tables
+    random.seed(0)
 
     def numpy_loop():
         state = 0
         for _ in range(steps):
-            action = rng.integers(3) if rng.random() < EPSILON else np.argmax(q[state])
-            column = np.searchsorted(task.cumulative[state, action], rng.random())
-            following = task.successors[state, action, column]
-            target = task.rewards[state, action] + GAMMA * np.max(q[following])
+            action = random.randrange(3) if random.random() < EPSILON else q[state].argmax()
+            column = cumulative[state, action].searchsorted(random.random())
+            following = successors[state, action, column]
+            target = rewards[state, action] + GAMMA * q[following].max()
             q[state, action] += ALPHA * (target - q[state, action])
             state = following
 
     with using("python"):
         learner = task.learner()
-        race(lambda: learner.train(task.mdp, steps), numpy_loop, beside="a NumPy loop", target=3)
+        race(lambda: learner.train(task.mdp, steps), numpy_loop, beside="a NumPy loop", target=1)
     assert_alike(learner.q, q)
 
 

@@ -6,6 +6,7 @@ from quantecon.markov import DiscreteDP
 from scipy import sparse
 
 import dynaq as dq
+from dynaq.rl import chain
 
 N_ACTIONS, N_SUCCESSORS, GAMMA, TOL = 5, 10, 0.99, 1e-6
 
@@ -43,3 +44,16 @@ def test_solve(race, n_states, kind):
     np.testing.assert_allclose(ours(), theirs(), rtol=0, atol=2 * TOL)
     target = TARGETS[kind] if n_states >= 10_000 else None
     race(ours, theirs, beside="QuantEcon's DiscreteDP", target=target, rounds=3)
+
+
+def test_solve_a_slow_ring(race, monkeypatch):
+    """At gamma 0.9999, the banded solve beside our iterative solver alone."""
+    mdp, found = dq.MDP(*problem(100_000, "ring")), {}
+
+    def solve(large):
+        monkeypatch.setattr(chain, "_LARGE", large)
+        found[large] = dq.solve(mdp, 0.9999, tol=TOL).values
+
+    usual = chain._LARGE
+    race(lambda: solve(usual), lambda: solve(np.inf), beside="BiCGSTAB alone", target=2, rounds=1)
+    np.testing.assert_allclose(*found.values(), rtol=0, atol=2 * TOL)

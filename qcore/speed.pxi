@@ -5,8 +5,9 @@ from cpython.exc cimport PyErr_CheckSignals
 
 cdef enum:
     BATCH = 64  # simulated steps whose memory is fetched together
+    SMALLEST_BATCH = 4  # fewer gain nothing from that
     LOOK_AHEAD = 16  # logged rows whose Q values are fetched early
-    CACHED = 65536  # a table with no more pairs than this, or a model with no more slots
+    CACHED = 65536  # a table with no more pairs than this stays in the cache
     WORK_BETWEEN_SIGNALS = 8388608  # in units of about one Q value read
 
 
@@ -26,7 +27,7 @@ cdef inline int run(Agent* agent, DynaModel model, Job* job) except -1 nogil:
         replay_log(agent, model, job)
     elif Job is not Batch:
         run_episodes(agent, model, job)
-    elif model.used <= CACHED:
+    elif job.size < SMALLEST_BATCH:
         dyna_planning(agent, model, job.size)
     else:
         prefetched_planning(agent, model, job.size)
@@ -89,7 +90,7 @@ cdef int plan(Agent* agent, DynaModel model, int64_t n) except -1 nogil:
 
 
 cdef inline void prefetched_planning(Agent* agent, DynaModel model, Py_ssize_t n) noexcept nogil:
-    """`dyna_planning` a line at a time: no sample depends on Q, so each can fetch for the next."""
+    """`dyna_planning` a line at a time: no sample depends on Q, so their waits overlap."""
     cdef Sample[BATCH] samples
     cdef Py_ssize_t i
     for i in range(n):
@@ -115,6 +116,9 @@ cdef inline void prefetch_slots(
     if agent.n_actions <= FEW_ACTIONS:
         for action in range(agent.n_actions):
             prefetch(first + action * mdp.width)
+        if agent.n_pairs > CACHED:
+            prefetch(agent.visits + mdp.episode.state * agent.n_actions)
+            prefetch(mdp.rewards + mdp.episode.state * agent.n_actions)
     else:
         mdp.last_actions[mdp.episode.state] = <uint8_t>mdp.episode.action
 

@@ -11,7 +11,8 @@ from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
 from dynaq import MDP, evaluate, solve
-from dynaq.rl import discounted
+from dynaq.rl import chain, discounted
+from dynaq.rl.band import Band
 from dynaq.rl.problem import DecisionProblem
 from dynaq.rl.solvers import METHODS
 from support import on_both_backends
@@ -109,6 +110,25 @@ def test_long_cycles_that_defeat_plain_krylov_steps(strides):
     mdp = from_successors(successors, 1 / len(strides), rewards)
     best = solve(mdp, 0.9999)
     assert np.abs(best.values - linear_solve(mdp, 0, 0.9999)).max() <= best.error_bound
+
+
+@pytest.mark.parametrize("gamma", [0.9999, 1])
+@pytest.mark.parametrize("reach", [2, None], ids=["ring", "tangle"])
+def test_the_banded_solve_matches_a_linear_solve(reach, gamma, monkeypatch):
+    monkeypatch.setattr(chain, "_LARGE", 1)
+    monkeypatch.setattr(chain, "_SLOW_KRYLOV_STEPS", 1)
+    rng = np.random.default_rng(0)
+    names = rng.permutation(600)  # so that the band has to be found
+    steps = rng.integers(-(reach or 600), (reach or 600) + 1, (600, 2, 3))
+    steps[:, :, 0] = 1
+    successors = np.empty_like(steps)
+    successors[names] = names[(np.arange(600)[:, None, None] + steps) % 600]
+    mdp = from_successors(successors, 1 / 3, -rng.random((600, 2)), terminal=np.arange(600) == 0)
+    assert (Band.of(DecisionProblem.of(mdp)) is None) == (reach is None)
+    best = solve(mdp, gamma)
+    truth = linear_solve(mdp, best.policy, gamma)
+    assert np.abs(best.values - truth).max() <= best.error_bound
+    assert (action_values(mdp, truth, gamma).max(axis=1) - truth).max() < 1e-6
 
 
 @given(seeds, st.floats(0, 1))

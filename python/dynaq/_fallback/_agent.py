@@ -55,8 +55,7 @@ class Agent:
         return self.alpha if self.clocks is None else rate_at(self.alpha_rate, self.clocks[entry])
 
     def next_alpha(self, entry: int) -> float:
-        if self.clocks is None:
-            return self.alpha
+        """The step size of a schedule, whose clock then ticks."""
         clock = self.clocks[entry]
         self.clocks[entry] = ticked(self.alpha_rate, clock)
         return rate_at(self.alpha_rate, clock)

@@ -14,7 +14,7 @@ import numpy as np
 from dynaq._checks import Bools, Floats, Ints
 from dynaq._fallback._agent import Agent, Mask, flat, rate_at
 from dynaq._fallback._model import DynaModel
-from dynaq._fallback._sampling import SplitMix64, sample_slots, take
+from dynaq._fallback._sampling import SplitMix64, sample_slots, slot_fields, take
 from dynaq._fallback._sampling import build_aliases as build_aliases
 from dynaq._fallback._sweeping import Sweeper
 from dynaq._fallback._traces import open_trace, update_traced
@@ -52,7 +52,8 @@ class Engine(Agent):
         entry = table * self.n_pairs + pair
         target = reward + self.gamma * next_value - self.gain  # the gain is 0 with discounting
         error: float = target - self.q[entry]
-        change = self.next_alpha(entry) * error
+        alpha = self.alpha if self.clocks is None else self.next_alpha(entry)
+        change = alpha * error
         self.q[entry] += change
         if abs(change) > self.change:
             self.change = abs(change)
@@ -129,16 +130,17 @@ class Engine(Agent):
 
     def train(self, sampler: Any, masks: Any, *limits: Any) -> tuple[int, int, float]:
         """In an MDP. After `sampler` and `masks`, this is a dynaq.rl.history.Advance."""
-        slots, starts, rewards = sampler.slots.data, sampler.starts.data, flat(sampler.rewards)
-        offsets = flat(sampler.offsets) or range(0, len(sampler.slots) + 1, sampler.width)
+        slots, starts = slot_fields(sampler.slots), slot_fields(sampler.starts)
+        rewards = flat(sampler.rewards)
+        offsets, width = flat(sampler.offsets), sampler.width
 
         def reset() -> int:
-            return sample_slots(starts, 0, len(starts), self.random.draw())[0]
+            return sample_slots(starts, 0, len(sampler.starts), self.random.draw())[0]
 
         def step(pair: int) -> tuple[int, float]:
-            outcome, slot = sample_slots(
-                slots, offsets[pair], offsets[pair + 1], self.random.draw()
-            )
+            first = offsets[pair] if offsets else pair * width
+            end = offsets[pair + 1] if offsets else first + width
+            outcome, slot = sample_slots(slots, first, end, self.random.draw())
             return outcome, rewards[slot if sampler.by_slot else pair]
 
         return self.run_episodes(reset, step, masks, *limits)

@@ -18,16 +18,20 @@ class SplitMix64:
     """Each word is a scrambled counter, so NumPy can make a batch of them ahead."""
 
     def __init__(self, counter: int) -> None:
-        self.counter = counter
+        self._last = counter  # of the batch
         self._ahead: list[int] = []  # the next word last
+
+    @property
+    def counter(self) -> int:
+        return (self._last - len(self._ahead) * _STRIDE) & WORD
 
     def draw(self) -> int:
         if not self._ahead:
             words = np.arange(_BATCH, 0, -1, dtype=np.uint64) * _STRIDE + self.counter
             words = (words ^ words >> 30) * 0xBF58476D1CE4E5B9
             words = (words ^ words >> 27) * 0x94D049BB133111EB
-            self._ahead = (words ^ words >> 31).tolist()
-        self.counter = (self.counter + _STRIDE) & WORD
+            last = self._last + _BATCH * _STRIDE
+            self._ahead, self._last = (words ^ words >> 31).tolist(), last
         return self._ahead.pop()
 
 
@@ -37,13 +41,19 @@ def take(word: int, n: int) -> tuple[int, int]:
     return product >> 64, product & WORD
 
 
-def sample_slots(slots: Any, first: int, end: int, word: int) -> tuple[int, int]:
+def slot_fields(slots: NDArray[np.int32]) -> tuple[Any, ...]:
+    """Each slot's threshold, own outcome, alias outcome and alias column."""
+    return slots.view(np.uint32)[:, 0].data, *(slots[:, field].data for field in (1, 2, 3))
+
+
+def sample_slots(fields: tuple[Any, ...], first: int, end: int, word: int) -> tuple[int, int]:
     """An outcome of the alias table in slots `first` to `end`, and the slot that owns it."""
-    digits = word * (end - first)  # a column, and then a 32-bit coin
-    slot, coin = first + (digits >> 64), digits >> 32 & 0xFFFFFFFF
-    if coin < slots[slot, 0] & 0xFFFFFFFF:
-        return slots[slot, 1], slot
-    return slots[slot, 2], first + slots[slot, 3]
+    thresholds, owns, aliases, alias_columns = fields
+    digits = word * (end - first) >> 32  # a column, and then a 32-bit coin
+    slot = first + (digits >> 32)
+    if digits & 0xFFFFFFFF < thresholds[slot]:
+        return owns[slot], slot
+    return aliases[slot], first + alias_columns[slot]
 
 
 def alias_table(weights: Sequence[float]) -> tuple[list[int], list[int]]:

@@ -87,7 +87,11 @@ class Chain:
         return values + correction
 
     def _bicgstab(
-        self, residual: Floats, goal: float, limit: int, precondition: _Operator = lambda vector: vector
+        self,
+        residual: Floats,
+        goal: float,
+        limit: int,
+        precondition: _Operator = lambda vector: vector,
     ) -> Floats | None:
         """Solve (I - gamma P) x = residual by van der Vorst's method, or give up."""
         dot, add_scaled = core.bellman.dot, core.bellman.add_scaled

@@ -45,7 +45,7 @@ class Sampler:
             outcomes, weights = _spread(outcomes, filled), _spread(weights, filled)
             rewards = _spread(rewards, filled) if self.by_slot else rewards
         self.offsets = None if is_even else offsets
-        self.rewards = rewards
+        self.rewards = rewards.copy()  # NumPy's own memory gets huge pages, and the MDP's does not
         self.slots = _alias_slots(offsets, outcomes, weights)
         self.starts = _alias_slots(np.array([0, len(starts)], np.int64), starts, mdp.start[starts])
         # Tells whether an open episode belongs here, also after saving and loading.
