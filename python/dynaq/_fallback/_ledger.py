@@ -42,6 +42,10 @@ class Book:
         self.bar = 0
         self.ended = False
 
+    def hold(self, units: Floats, filled: Floats) -> None:
+        for account, *held in zip(self._accounts, units.tolist(), filled.tolist(), strict=True):
+            account.units, account.filled = held
+
     def run(self, stop: int, log: Floats) -> int:
         trades: list[tuple[float, ...]] = []
         while self.bar < stop and len(trades) + len(self._accounts) <= len(log) and not self.ended:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dynaq._checks import Bools, Floats
-from dynaq._fallback._runtime import Indicator, update_mean
+from dynaq._fallback._indicators import Indicator, update_mean
 
 
 def _total(values: Floats) -> float:

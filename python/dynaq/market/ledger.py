@@ -25,8 +25,7 @@ class Ledger:
         if not (panel.closes.size and panel.closes.shape == panel.fills.shape == targets.shape):
             raise ValueError("a backtest needs at least one bar, and a target for each price")
         costs = terms.costs.for_symbols(panel.symbols)
-        lends = np.any(costs.borrow) or costs.financing
-        periods = periods_per_year(panel.times) if lends else 1.0
+        periods = periods_per_year(panel.times) if costs.lends else 1.0
         rates = np.empty((n_symbols, 5))
         rates[:] = np.column_stack(
             np.broadcast_arrays(
@@ -93,5 +92,10 @@ def _with_forced_sales(
             spreads[end, symbol] = spreads[end - 1, symbol]
     if terms.session:
         flat = terms.session.must_be_flat(panel.clock, fills)
+        if flat.all() and len(flat) > 1:
+            raise ValueError(
+                f"no position could be held from {terms.session} on these bars; a session needs "
+                "intraday bars, and hours on their own clock"
+            )
         targets = np.where(np.roll(flat, -lag, axis=0), 0.0, targets)
     return fills, spreads, targets

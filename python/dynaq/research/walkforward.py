@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ from dynaq.market.stats import returns_of, sharpe_ratio
 from dynaq.report.evidence import Table, percent, ratio
 from dynaq.research.folds import Fold, accuracy, run_folds, split, windows
 from dynaq.research.result import Result
+from dynaq.serving.record import TrackRecord
 from dynaq.trading.base import BaseStrategy
 from dynaq.trading.observations import Observations
 from dynaq.trading.strategy import Strategy
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _FOLDS_SHOWN = 24
+
+Fitted = TypeVar("Fitted", bound=BaseStrategy[Any])
 
 
 def walk_forward(
@@ -81,9 +84,9 @@ class WalkForward(Result):
 
     @cached_property
     def strategy(self) -> Any:
-        """The strategy as it was fitted for the last window."""
+        """The strategy as it was fitted for the last window. It carries this verdict."""
         _, past, _ = next(split(self._seen, self._plan[-1:]))
-        return self._folds[-1].fitted.signed(past)
+        return self.attach(self._folds[-1].fitted.signed(past))
 
     def refit(self, rolling: bool = False) -> Any:
         """Learn once more, from the test bars too, for trading from here on.
@@ -96,12 +99,44 @@ class WalkForward(Result):
         Returns
         -------
         Strategy or ForecastStrategy
-            A new one. This result is left as it was.
+            A new one, which carries this verdict. This result is left as it was.
         """
         last = self._plan[-1].train
         span = slice(len(self._seen) - (last.stop - last.start) if rolling else 0, None)
         seen = self._seen.hedged_on(span)[span]
-        return self._folds[-1].fitted.fitted_to(seen).signed(seen)
+        return self.attach(self._folds[-1].fitted.fitted_to(seen).signed(seen))
+
+    def attach(self, strategy: Fitted) -> Fitted:
+        """Give a fitted strategy this verdict and these gains, which are saved with it.
+
+        Parameters
+        ----------
+        strategy : Strategy
+            With the settings that were tested. Fitting it again takes the verdict away.
+
+        Returns
+        -------
+        The same strategy.
+        """
+        tested, recipe = self._folds[-1].fitted.recipe(), strategy.recipe()
+        if differing := [name for name in tested if tested[name] != recipe.get(name)]:
+            raise ValueError(f"this test is of a strategy with other {' and '.join(differing)}")
+        symbols = () if self.panel.symbols is None else tuple(map(str, self.panel.symbols))
+        if set(symbols) != set(strategy.training.symbols):
+            raise ValueError("this test is of other symbols than the strategy learned from")
+        gains = np.asarray(self.returns if self.terms.fractional else np.diff(self.equity))
+        strategy.record = TrackRecord(
+            self.verdict,
+            self._finding.sentence,
+            stamp(self.panel.times[0]),
+            stamp(self.panel.times[-1]),
+            len(self.equity),
+            self.stats["total_return"],
+            self.stats["sharpe"],
+            gains.mean(),
+            gains.std(),
+        )
+        return strategy
 
     @cached_property
     def benchmark(self) -> Result:
@@ -201,6 +236,8 @@ class WalkForward(Result):
         return figures | {"In sample and out of sample": self.plot_folds()}
 
     def _full_size(self) -> Floats:
-        if self.terms.fractional or self._folds[-1].fitted.hedge:
+        if self.terms.fractional:
             return super()._full_size()
+        if self._folds[-1].fitted.hedge:  # half of the cash in each leg
+            return np.asarray(self.terms.cash / 2 / np.maximum(np.abs(self.panel.closes[0]), 1e-9))
         return np.full(self.panel.n_symbols, max(map(abs, self._folds[-1].fitted.positions)))
