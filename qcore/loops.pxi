@@ -144,7 +144,7 @@ cdef inline int replay_log(Agent* agent, DynaModel model, Log* log) except -1 no
         ):
             log.size = i
             break
-        seen.terminated = log.terminated != NULL and log.terminated[i]
+        seen.terminated = rare(log.terminated != NULL) and log.terminated[i]
         seen.mask = mask_at(agent, agent.usable, next_state)
         real_step(agent, model, seen, False)
     return 0

@@ -8,6 +8,7 @@ import numpy as np
 
 cdef extern from "intrinsics.h" nogil:
     uint64_t multiply_high "dq_multiply_high"(uint64_t a, uint64_t b)
+    bint rare "dq_rare"(bint condition)
     void prefetch "dq_prefetch"(const void* address)
 
 
