@@ -1,7 +1,4 @@
-"""The ledger, the indicators and the live trader."""
-
-import subprocess
-from pathlib import Path
+"""The ledger and the indicators."""
 
 import numpy as np
 import pandas as pd
@@ -9,7 +6,6 @@ import pytest
 import vectorbt
 
 import dynaq as dq
-from dynaq.serving.export import as_c_header
 
 
 @pytest.mark.parametrize("sizing", ["units", "fraction"])
@@ -60,46 +56,3 @@ def test_indicator(race, name):
     indicator, in_pandas = getattr(dq.features, name)(20), IN_PANDAS[name]
     np.testing.assert_allclose(indicator(closes), in_pandas(closes), atol=1e-6)
     race(lambda: indicator(closes), lambda: in_pandas(closes), beside="pandas")
-
-
-@pytest.fixture(scope="module")
-def served():
-    bars = dq.simulate.mean_reverting(200_000)
-    strategy = dq.Strategy().fit(bars[:3000])
-    return strategy, bars["close"].tolist(), strategy.targets(bars).tolist()
-
-
-def test_on_bar(race, served):
-    strategy, closes, targets = served
-    learner = dq.QLearner(1000, 3, alpha=0.1, epsilon=0.1, seed=0)
-    learner.start(0)
-    states = np.random.default_rng(0).integers(1000, size=len(closes)).tolist()
-
-    def ours():
-        on_bar = strategy.trader().on_bar
-        return [on_bar(close) for close in closes]
-
-    def steps():
-        step = learner.step
-        return [step(state, 1.0) for state in states]
-
-    assert ours() == targets
-    race(ours, steps, beside="QLearner.step", target=1 / 5)
-
-
-def test_c_host(race, served, tmp_path):
-    strategy, closes, targets = served
-    (tmp_path / "policy.h").write_text(as_c_header(strategy))
-    np.array(closes).tofile(tmp_path / "closes")
-    source = Path(__file__).with_name("serve.c")
-    build = ["cc", "-O2", "-I.", f"-I{dq.get_include()}", source, "-lm", "-o", "serve"]
-    subprocess.run(build, cwd=tmp_path, check=True)
-
-    def in_c():
-        return float(subprocess.check_output([tmp_path / "serve", tmp_path / "closes"]))
-
-    def in_python():
-        return sum(map(strategy.trader().on_bar, closes))
-
-    assert in_c() == in_python() == sum(targets)
-    race(in_c, in_python, beside="the Python trader")

@@ -80,12 +80,16 @@ def _print_policy(policy: "Policy") -> None:
         shown = table.loc[table.index.isin(table["visits"].nlargest(_STATES_SHOWN).index)]
     else:
         shown = table.iloc[:: -(-len(table) // _STATES_SHOWN)]
-    rows = [(_state_label(state), *(f"{x:.15g}" for x in row)) for state, row in shown.iterrows()]
+    rows = [(_state_label(state), *map(_cell, row)) for state, row in shown.iterrows()]
     output.say()
     output.print_table((", ".join(map(str, table.index.names)), *table.columns), rows)
     if len(shown) < len(table) or len(policy.levels) > _LEVELS_SHOWN:
         size = f"{len(table):,} states and {len(policy.levels):,} levels"
         output.say(f"This is part of a table of {size}; `dynaq export` has all.")
+
+
+def _cell(value: float | str) -> str:
+    return value if isinstance(value, str) else f"{value:.15g}"
 
 
 def _state_label(part: Any) -> str:

@@ -139,3 +139,7 @@ def _print_best(ranked: "pd.DataFrame", varied: list[str], n_trials: int) -> Non
         for row in ranked.head(_ROWS_SHOWN).to_dict("records")
     ]
     output.print_table(["Symbol", *varied, "Seed", *header], rows)
+    doubted = ranked.head(_ROWS_SHOWN).dropna(subset="doubts").drop_duplicates("symbol")
+    for symbol, doubts in zip(doubted["symbol"], doubted["doubts"], strict=True):
+        output.say()
+        output.say(f"{symbol}: {doubts}")

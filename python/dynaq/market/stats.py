@@ -1,13 +1,15 @@
 """Statistics of an equity curve, and errors that allow for autocorrelation."""
 
+from __future__ import annotations
+
 import math
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from dynaq._checks import Floats
+from dynaq._pandas import pd
 
 _DAY, _HOUR = np.timedelta64(1, "D"), np.timedelta64(1, "h")
 _DAYS_A_YEAR, _TRADING_DAYS = 365.25, 252.0

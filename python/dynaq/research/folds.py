@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dynaq._checks import Floats, whole_number
+from dynaq._checks import Floats, Integer, whole_number
 from dynaq.report.progress import progress_bar
 from dynaq.trading.base import BaseStrategy, Decisions
 from dynaq.trading.observations import Observations
@@ -31,7 +31,7 @@ class Fold(NamedTuple):
 
 
 def windows(
-    n_bars: int, train: int | None = None, test: int | None = None, rolling: bool = False
+    n_bars: int, train: Integer | None = None, test: Integer | None = None, rolling: bool = False
 ) -> list[Window]:
     """By default a third of the bars come first (of a short series, up to half), then 8 windows."""
     if train is None:

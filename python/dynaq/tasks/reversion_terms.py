@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dynaq._checks import Floats, Ints, flag, positive_number, real_number, whole_number
+from dynaq._checks import Floats, Ints, MaybeNone, flag, positive_number, real_number, whole_number
 from dynaq.market.costs import DEFAULT_COSTS, Costs, as_fixed_costs
 from dynaq.tasks.autoregression import MAX_HALF_LIFE, Autoregression
 
@@ -33,7 +33,7 @@ class ReversionTerms:
     tick: float | None = None
     max_price: float | None = None
     periods_per_year: float = 252.0
-    hedge_ratio: float | None = None
+    hedge_ratio: float | MaybeNone = None
 
     def __post_init__(self) -> None:
         given = vars(self)
