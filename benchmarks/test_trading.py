@@ -43,6 +43,32 @@ def test_backtest(race, n_bars, n_symbols, sizing):
     race(ours, theirs, beside="vectorbt in Rust", target=5 if n_bars == 10**6 else None, rounds=5)
 
 
+@pytest.mark.parametrize("n_bars", [2_500, 10**6, 10**7])
+def test_backtest_at_opens(race, n_bars):
+    random, times = np.random.default_rng(0), pd.date_range("2000", periods=n_bars, freq="min")
+    prices = 100 * np.exp(random.normal(0, 1e-4, 2 * n_bars).cumsum())
+    bars = pd.DataFrame({"open": prices[::2], "close": prices[1::2]}, times)
+    targets = pd.Series((random.random(n_bars) < 0.03).cumsum() % 2.0, times)
+    orders = targets.where(targets.diff() != 0).shift()
+
+    def ours():
+        return dq.backtest(bars, targets, dq.Costs(1), sizing="units").equity
+
+    def theirs():
+        return vectorbt.Portfolio.from_orders(
+            bars["close"],
+            orders,
+            size_type="targetamount",
+            price=bars["open"],
+            fees=1e-4,
+            init_cash=100_000,
+            engine="rust",
+        ).value()
+
+    np.testing.assert_allclose(ours(), theirs(), rtol=1e-6)
+    race(ours, theirs, beside="vectorbt in Rust", target=7 if n_bars == 10**6 else None, rounds=5)
+
+
 IN_PANDAS = {
     "bollinger": lambda c: (c - c.rolling(20).mean()) / (2 * c.rolling(20).std()),
     "price_over_ema": lambda c: c / c.ewm(span=20, min_periods=20).mean() - 1,

@@ -190,8 +190,6 @@ def _spreads(symbol: Hashable, bars: pd.DataFrame, terms: Terms) -> Floats:
         raise ValueError(f"the spread{whose} on {time} is missing or negative; correct it")
     if not len(bars):
         return spreads
-    if not len(bars):
-        return spreads
     usual, price = np.nanmean(spreads) * terms.costs.spread_unit, np.nanmean(np.abs(closes))
     if closes.min(initial=np.inf) > 0 and usual > price / 4:
         raise ValueError(
