@@ -171,3 +171,26 @@ def test_a_long_average_is_warm_from_the_start_of_training_or_from_saved_memory(
     assert not strategy.trader(BARS[801:], resume=True).warm
     adjusted = strategy.trader(BARS[780:] / 4, resume=True)
     assert adjusted.explain() == whole.explain()
+
+
+def test_daily_bars_join_on_by_their_dates_whatever_their_hour_and_zone(strategy):
+    restamped = BARS.set_axis((BARS.index + pd.Timedelta("15h")).tz_localize("Asia/Tokyo"))
+    for start in (590, 600):
+        trader = strategy.trader(restamped[start:], resume=True)
+        assert trader.explain() == strategy.trader(BARS).explain()
+
+
+@pytest.mark.parametrize("zone", ["America/New_York", "Asia/Tokyo"])
+def test_a_file_of_version_1_knows_its_training_bars_in_any_zone(zone):
+    bars = spaced(BARS, "min").tz_localize(zone)
+    state = dq.Strategy(["price_over_ema(1000)"]).fit(bars)._state()
+    del state.settings["baseline"]
+    trader = dq.Strategy._restore(state).trader(bars)
+    trader.require_warm()
+    assert trader.n_bars < trader.bars_needed
+
+
+def test_ticks_a_nanosecond_apart_are_not_repeated():
+    bars = spaced(BARS, "ns", pd.Timestamp("2024-01-02").as_unit("ns"))
+    strategy = dq.Strategy().fit(bars)
+    assert strategy.trader(bars).target == strategy.targets(bars).iloc[-1]

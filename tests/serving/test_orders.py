@@ -140,6 +140,19 @@ def test_what_a_bar_allows_holds_for_its_orders_alone(trader):
     assert trader.orders(100_000, 500) == 750
 
 
+def test_a_pairs_orders_keep_the_hedge():
+    pair = dq.Pair(*dq.simulate.cointegrated_pair(300), hedge_ratio=1.5)
+    trader = dq.Strategy(FEATURES, (-1, 1), sizing="units", learner="q").fit(pair).trader(pair)
+    orders = trader.orders(1e5, {}, lot=0)
+    assert orders["second"] == -1.5 * orders["first"] != 0
+    trader.on_bar(
+        {leg: bars["close"].iloc[-1] for leg, bars in pair.legs.items()}, allowed="reduce"
+    )
+    assert trader.orders(1e5, {}, lot=0) == {}
+    with pytest.raises(ValueError, match="unhedged"):
+        trader.orders(1e5, {}, allowed="long")
+
+
 def test_a_panel_without_shorts():
     panel = ragged_panel(1)
     strategy = dq.Strategy(FEATURES, costs=dq.Costs(1), fill="close").fit(panel)

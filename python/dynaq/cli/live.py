@@ -178,6 +178,8 @@ def orders(
     if not isinstance(target := trader.target, dict):
         name = symbol or run.strategy.baseline.symbols[0]
         amounts = [holdings.of_one_symbol(name, amount) for amount in amounts]
+    elif any(number and not isinstance(number, dict) for number in amounts[:2]):
+        raise ValueError("give --holdings and --pending by symbol, as in SPY=120,QQQ=-40")
     trades = trader.orders(equity, amounts[0], amounts[1], amounts[2], allowed=allow)
     several = isinstance(target, dict)
     run.finish(as_json, **{"targets" if several else "target": target}, orders=trades)
@@ -186,7 +188,7 @@ def orders(
     if not trades:
         output.say(f"No orders after {run.when}.")
     elif several:
-        output.say(f"Orders after {run.when}; targets are {_in_what(run.strategy)}.")
+        output.say(f"Orders in units after {run.when}, with targets {_in_what(run.strategy)}.")
     else:
         side = "Buy" if trades > 0 else "Sell"
         output.say(f"{side} {abs(trades):,} after {run.when}, for a target of {target:g}.")

@@ -35,8 +35,9 @@ def inspect(
     if plot:
         pictures.save(table_of(loaded).plot(), plot)
     if as_json:
-        verdict = {"verdict": loaded.verdict} if loaded.kind == "strategy" else {}
-        output.print_json({"kind": loaded.kind, **verdict, **settings, "arrays": shapes})
+        if loaded.kind == "strategy":
+            settings |= {"verdict": loaded.verdict, "bars_needed": loaded.trader().bars_needed}
+        output.print_json({"kind": loaded.kind, **settings, "arrays": shapes})
         return
     if loaded.kind == "strategy":
         _print_strategy(loaded)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -42,6 +42,7 @@ class Baseline:
     jumps: Floats  # dynaq_jump_limits
     costs: Floats  # of trading a target of 1
     lagged: bool  # whether a target starts to earn only at the next close
+    on_wall_clock: bool = False  # whether its stamps are local times; version 1 kept no zone
     settling: int = 0  # bars after which the position no longer depends on where it started
     ranges: Mapping[str, Sequence[float]] = field(default_factory=dict)  # of features, by name
     landmarks: Landmarks | None = None
@@ -51,10 +52,19 @@ class Baseline:
     def assumed(cls, training: Any, terms: Terms) -> Self:
         """From a `Training` alone."""
         symbols, spacing = training.symbols or ("",), Spacing.assumed(training.periods_per_year)
-        span = np.array([training.first, training.last], "M8[us]")
-        first, last = stamps(spacing, span, span.view(np.int64) / 1e6).tolist()
         jumps = np.tile(assumed_jump_limits(terms.fractional), (len(symbols), 1))
-        return cls(symbols, spacing, first, last, jumps, np.zeros(len(symbols)), bool(terms.lag))
+        baseline = cls(symbols, spacing, 0, 0, jumps, np.zeros(len(symbols)), bool(terms.lag), True)
+        return baseline.spanning(np.array([training.first, training.last], "M8[us]"), np.zeros(2))
+
+    def stamps(self, clock: Clock, seconds: Floats) -> Floats:
+        """What bars are matched by, in seconds: daily ones by local date, and others by instant."""
+        if self.spacing.by_date:
+            return clock.astype("M8[D]").astype(float) * DAY
+        return clock.astype(float) / 1e6 if self.on_wall_clock else seconds
+
+    def spanning(self, clock: Clock, seconds: Floats) -> Self:
+        first, last = self.stamps(clock[[0, -1]], seconds[[0, -1]]).tolist()
+        return replace(self, first=first, last=last)
 
     def rows(self, array: Floats, symbols: Sequence[str], others: Any) -> Floats:
         """A row for each of these symbols, with `others` for those that training did not have."""
@@ -88,7 +98,7 @@ class Baseline:
         return bool(agree)
 
     def state(self) -> State:
-        names = ("symbols", "first", "last", "lagged", "settling", "ranges")
+        names = ("symbols", "first", "last", "lagged", "on_wall_clock", "settling", "ranges")
         settings = {name: getattr(self, name) for name in names} | self.spacing._asdict()
         arrays: dict[str, Any] = {"baseline.jumps": self.jumps, "baseline.costs": self.costs}
         if self.landmarks is not None and self.memory is not None:
@@ -123,6 +133,7 @@ class Baseline:
             jumps,
             costs,
             flag("lagged", stored["lagged"]),
+            flag("on_wall_clock", stored["on_wall_clock"]),
             whole_number("settling", stored["settling"]),
             {
                 str(name): (real_number("low", low), real_number("high", high))
@@ -131,11 +142,6 @@ class Baseline:
             landmarks,
             memory,
         )
-
-
-def stamps(spacing: Spacing, clock: Clock, seconds: Floats) -> Floats:
-    """What bars are matched by, in seconds: daily bars by their local dates, others by instant."""
-    return clock.astype("M8[D]").astype(float) * DAY if spacing.by_date else seconds
 
 
 def settling_bars(policy: Policy, states: NDArray[np.int32]) -> int:

@@ -48,6 +48,8 @@ class Block:
         if hasattr(times, "tz"):
             clock, zone = times.tz_localize(None).to_numpy("M8[us]"), times.tz
             seconds = times.to_numpy("M8[us]").view(np.int64) / 1e6
+            if times.is_monotonic_increasing and times.is_unique:
+                seconds = _kept_apart(seconds)
         elif isinstance(times, np.ndarray) and times.dtype.kind == "M":
             clock, zone = times.astype("M8[us]"), None
             seconds = np.where(np.isnat(clock), np.nan, clock.view(np.int64) / 1e6)
@@ -67,6 +69,14 @@ class Block:
         if self.zone is None:
             return as_time(self.clock[bar])
         return dt.datetime.fromtimestamp(self.seconds[bar], self.zone)
+
+
+def _kept_apart(seconds: Floats) -> Floats:
+    """Ticks within one microsecond get neighbouring floats, so that none seems repeated."""
+    if (seconds[1:] > seconds[:-1]).all():
+        return seconds
+    steps = np.arange(len(seconds))
+    return np.asarray(np.maximum.accumulate(seconds.view(np.int64) - steps) + steps).view(float)
 
 
 def as_time(given: Any) -> dt.datetime:

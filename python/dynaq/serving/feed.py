@@ -15,11 +15,11 @@ from dynaq._checks import Bools, Floats
 from dynaq.market.feature_kinds import Calendar
 from dynaq.market.scores import inputs_of
 from dynaq.serving import guards
-from dynaq.serving.baseline import Memory, Served, stamps
+from dynaq.serving.baseline import Memory, Served
 from dynaq.serving.blocks import Block, Symbols, as_time, date_of, seconds_of, shown, wall_clock
+from dynaq.serving.goals import Goals
 from dynaq.serving.health import FIRST, LAST, N_MISSED, Monitor
 from dynaq.serving.hours import Hours
-from dynaq.serving.orders import Goals
 from dynaq.serving.restrictions import Restriction
 from dynaq.serving.snapshots import check_shapes
 
@@ -130,12 +130,12 @@ class Feed(ABC):
 
     def stamp_of(self, time: dt.datetime) -> float:
         times = np.array([wall_clock(time)]), np.array([seconds_of(time)])
-        return float(stamps(self.served.baseline.spacing, *times)[0])
+        return float(self.served.baseline.stamps(*times)[0])
 
     def stamps(self, block: Block) -> Floats | None:
         if block.clock is None or block.seconds is None:
             return None
-        return stamps(self.served.baseline.spacing, block.clock, block.seconds)
+        return self.served.baseline.stamps(block.clock, block.seconds)
 
     def completed(self, block: Block) -> Block:
         """With the values of the calendar features, which follow from the times."""
@@ -221,8 +221,11 @@ class Feed(ABC):
         self._resume_own(memory.arrays)
         for name, array in self._shared_arrays().items():
             array[...] = memory.arrays[name]
-        self.time, self.clock[0] = time, math.nan if time is None else seconds_of(time)
+        self.set_time(time)
         self.restricted = None
+
+    def set_time(self, time: dt.datetime | None) -> None:
+        self.time, self.clock[0] = time, math.nan if time is None else seconds_of(time)
 
     def labelled(self, values: Sequence[Any]) -> Any:
         return values[0] if self.symbols is None else dict(zip(self.symbols, values, strict=False))

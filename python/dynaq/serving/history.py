@@ -37,7 +37,9 @@ def take_history(feed: Feed, block: Block, resume: bool, confirm: bool) -> None:
 def _recognised(feed: Feed, block: Block, stamps: Floats) -> bool:
     baseline, marks = feed.served.baseline, feed.served.baseline.landmarks
     names = (block.name,) if feed.symbols is None else feed.names
-    if len(stamps) > 1 and baseline.spacing.is_unlike(float(np.diff(stamps).min()) or 1.0):
+    if len(stamps) > 1 and baseline.spacing.is_unlike(
+        float(np.quantile(np.diff(stamps), 0.05)) or 1.0
+    ):
         marks = None  # their moves would differ, and the guard on spacing says why
     if marks is not None:
         alone = len(names) == len(baseline.symbols) == 1
@@ -83,7 +85,10 @@ def _join(feed: Feed, block: Block, stamps: Floats, is_same: bool, confirm: bool
             f"at {shown(block.time(0))}; give bars that overlap"
         )
     n_seen = int(stamps.searchsorted(last, "right"))
-    if not n_seen or stamps[n_seen - 1] != last:
+    overlaps = n_seen > 0 and stamps[n_seen - 1] == last
+    if feed.served.baseline.spacing.by_date:  # these bars may give a date another hour or zone
+        feed.set_time(block.time(n_seen - 1) if n_seen else None)
+    if not overlaps:
         return n_seen
     with np.errstate(all="ignore"):
         factors = block.closes[n_seen - 1] / feed.monitor.prices[:, LAST]

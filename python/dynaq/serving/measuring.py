@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from dynaq.serving.baseline import Baseline, Served, ranges_of, settling_bars, stamps
+from dynaq.serving.baseline import Baseline, Served, ranges_of, settling_bars
 from dynaq.serving.blocks import Block
 from dynaq.serving.feed import Feed
 from dynaq.serving.guards import Spacing, jump_limits
@@ -17,9 +17,8 @@ def measured(served: Served, start: Callable[[Served], Feed], bars: Block) -> Ba
     """`served.baseline` need only have the symbols, the costs and the lag."""
     assert bars.clock is not None
     assert bars.seconds is not None
-    spacing = Spacing.of(bars.seconds)
-    times = stamps(spacing, bars.clock, bars.seconds)
-    baseline = replace(served.baseline, spacing=spacing, first=times[0], last=times[-1])
+    baseline = replace(served.baseline, spacing=Spacing.of(bars.seconds), on_wall_clock=False)
+    baseline = baseline.spanning(bars.clock, bars.seconds)
     # With an end in the far past, its monitor counts the gains of every bar.
     feed = start(replace(served, baseline=replace(baseline, last=-1e18), record=None))
     feed.take(feed.completed(bars), confirm=True)
@@ -34,6 +33,8 @@ def measured(served: Served, start: Callable[[Served], Feed], bars: Block) -> Ba
         jumps=jump_limits(bars.closes, feed.needs_positive),
         settling=settling,
         ranges=ranges_of(columns),
-        landmarks=Landmarks.chosen(baseline.symbols, times, bars.closes),
+        landmarks=Landmarks.chosen(
+            baseline.symbols, baseline.stamps(bars.clock, bars.seconds), bars.closes
+        ),
         memory=feed.memory(),
     )

@@ -1,85 +1,78 @@
-"""From targets to orders. The ledger itself says what to hold, and an order is what is lacking."""
+"""Orders: the whole lots that lie between what a host really holds and the goals."""
 
-from dataclasses import replace
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
-from dynaq import _core as core
-from dynaq._checks import Bools, Floats
-from dynaq.market.ledger import TRADE_COLUMNS
-from dynaq.market.terms import Terms
+from dynaq._checks import Floats, positive_number, real_number
+from dynaq.serving.blocks import Block
+from dynaq.serving.feed import Feed
+from dynaq.serving.goals import Standing
+from dynaq.serving.health import LAST, N_MISSED, PREVIOUS_TARGET, TARGET
+from dynaq.serving.restrictions import Restriction
 
 _DUST = 1e-9
 
 
-class Standing(NamedTuple):
-    """Where each symbol stands after a bar."""
-
-    targets: Floats
-    previous_targets: Floats
-    closes: Floats  # the last known ones
-    prices: Floats  # to trade at; NaN where the symbol cannot be traded now
-    units: Floats  # held or pending
-
-
-class Goals:
-    """The units that the last orders were meant to reach.
-
-    Remembering them tells a partial fill, which is made up, from drift within the band, which is
-    left. A bar's goals count only from the next bar on, so asking twice does no harm.
-    """
-
-    def __init__(self, n_symbols: int, terms: Terms) -> None:
-        self._terms = terms
-        self.bar = np.array(-1.0)  # of the last orders
-        # Before that bar and after it: the units (NaN if none were set), and the target that they
-        # carry out (NaN while a trade is overdue).
-        self.memory = np.full((2, 2, n_symbols), np.nan)
-
-    def forget(self, symbol: int) -> None:
-        self.memory[:, 0, symbol] = np.nan
-
-    def units(self, bar: int, standing: Standing, equity: float) -> Floats:
-        waiting = np.isnan(standing.prices)
-        if not self._terms.fractional:
-            return np.where(waiting, standing.units, standing.targets)
-        if self.bar < 0:
-            self.memory[1, 1] = standing.previous_targets
-        if self.bar != bar:
-            self.memory[0], self.bar[...] = self.memory[1], bar
-        goals, filled = self.memory[0]
-        goals = np.where(np.isnan(goals), standing.units, goals)
-        goals, resized = _ledgers_trades(
-            standing._replace(units=goals), filled, equity, self._terms
-        )
-        np.copyto(self.memory[1, 0], goals, where=resized & ~waiting)
-        self.memory[1, 1] = np.where(resized & waiting, np.nan, standing.targets)
-        return np.where(waiting, standing.units, goals)
+def orders_for(
+    feed: Feed,
+    equity: Any,
+    held: Any,
+    pending: Any,
+    lot: Any,
+    prices: Any,
+    allowed: Any,
+    confirm: bool,
+) -> Any:
+    """See `Trader.orders`."""
+    if not feed.n_bars:
+        raise ValueError("there are no orders before the first bar")
+    units = _units(feed, "held", held) + _units(feed, "pending", pending)
+    lots = np.array([real_number("lot", size, 0) for size in feed.by_symbol("lot", lot, 1)])
+    restriction, standing = _restriction(feed, allowed), _standing(feed, units, prices)
+    if not confirm:
+        feed.check_jumps(Block(standing.prices[None]))
+    goals = feed.goals.units(feed.n_bars, standing, positive_number("equity", equity))
+    if restriction is not None:
+        goals = restriction.clipped(goals, units)
+    trades = _in_lots(goals, units, lots).tolist()
+    if ((lots > 0) & (lots % 1 == 0)).all():
+        trades = list(map(int, trades))
+    orders = feed.labelled(trades)
+    return orders if feed.symbols is None else {symbol: n for symbol, n in orders.items() if n}
 
 
-def _ledgers_trades(
-    standing: Standing, filled: Floats, equity: float, terms: Terms
-) -> tuple[Floats, Bools]:
-    """The units that a ledger holding `standing.units` would go to, and where it would trade.
-
-    It runs two bars: on the first it looks for drift at the closes, and on the second it trades.
-    """
-    closes, units = np.nan_to_num(standing.closes, nan=1.0), standing.units.copy()
-    prices = np.array([closes, np.where(np.isnan(standing.prices), closes, standing.prices)])
-    terms = replace(terms, fill="next")
-    vars(terms)["cash"] = equity - float((units * prices[1]).sum())  # borrowed, it is below zero
-    targets, no_costs = np.tile(standing.targets, (2, 1)), np.zeros((len(units), 5))
-    book = core.ledger.Book(prices, prices, None, targets, no_costs, np.empty(2), terms, 0.0)
-    book.hold(units, filled)
-    log = np.empty((2 * len(units), len(TRADE_COLUMNS)))
-    trades = dict(zip(TRADE_COLUMNS, log[: book.run(2, log)].T, strict=True))
-    symbols = trades["symbol"].astype(int)
-    units[symbols] += trades["units"]
-    return units, np.bincount(symbols, minlength=len(units)) > 0
+def _units(feed: Feed, name: str, given: Any) -> Floats:
+    if len(feed.names) > 1 and not hasattr(given, "items") and given:
+        raise TypeError(f"{name} must be a dict of units by symbol, not {given!r}")
+    by_symbol = feed.by_symbol(name, 0 if given is None else given, 0)
+    return np.array([real_number(name, units) for units in by_symbol])
 
 
-def in_lots(goals: Floats, units: Floats, lots: Floats) -> Floats:
+def _restriction(feed: Feed, allowed: Any) -> Restriction | None:
+    if allowed is None:
+        bar, restriction = feed.restricted or (0, None)
+        return restriction if bar == feed.n_bars else None
+    if feed.is_pair and allowed != "reduce":
+        raise ValueError("a pair's orders can only be told to reduce, or one leg would go unhedged")
+    return Restriction(feed.by_symbol("allowed", allowed, None), feed.served.policy.levels)
+
+
+def _standing(feed: Feed, units: Floats, given: Any) -> Standing:
+    targets, previous, closes, missed = feed.monitor.prices.T[
+        [TARGET, PREVIOUS_TARGET, LAST, N_MISSED]
+    ]
+    if given is None:
+        # An order that fills at the close needs this bar's close, unless it only gets out.
+        waits = (missed > 0) & (targets != 0) & (feed.served.terms.lag == 0)
+        return Standing(targets, previous, closes, np.where(waits, np.nan, closes), units)
+    prices = np.array(feed.by_symbol("prices", given, np.nan), float)
+    if np.isinf(prices).any() or (feed.served.terms.fractional and (prices <= 0).any()):
+        raise ValueError("prices must be finite, and for shares of equity above zero")
+    return Standing(targets, previous, closes, prices, units)
+
+
+def _in_lots(goals: Floats, units: Floats, lots: Floats) -> Floats:
     """The whole lots that go towards each goal without passing it. A lot of 0 has no rounding."""
     lacking = np.where(np.abs(goals - units) > _DUST * np.abs(goals), goals - units, 0.0)
     counts = np.trunc(lacking / np.where(lots > 0, lots, 1.0) * (1 + _DUST))

@@ -85,7 +85,8 @@ class PanelFeed(Feed):
             self.take(self.completed(block), confirm)
         finally:
             self._restriction = None
-        if restriction is not None and not self.is_pair:
+        # A long spread is short in one leg, so only "reduce" says anything of a pair's orders.
+        if restriction is not None and (not self.is_pair or str(allowed) == "reduce"):
             self.restricted = self.n_bars, restriction
         return self._targets()
 

@@ -6,13 +6,10 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal, SupportsFloat, TypeAlias, overload
 
-import numpy as np
-
-from dynaq._checks import Floats, positive_number, real_number
+from dynaq._checks import positive_number
 from dynaq.market.bars import listed
 from dynaq.serving import snapshots
 from dynaq.serving.blocks import (
-    Block,
     Time,
     as_time,
     block_of_arrays,
@@ -23,11 +20,13 @@ from dynaq.serving.blocks import (
 )
 from dynaq.serving.feed import Feed
 from dynaq.serving.guards import GuardError, duration
-from dynaq.serving.health import LAST, N_MISSED, PREVIOUS_TARGET, TARGET, Health
+from dynaq.serving.health import TARGET, Health
 from dynaq.serving.history import take_history
-from dynaq.serving.orders import Standing, in_lots
-from dynaq.serving.restrictions import Allowed, Restriction
+from dynaq.serving.orders import orders_for
+from dynaq.serving.restrictions import Allowed
 from dynaq.serving.symbol_feed import SymbolFeed
+
+_WIDEST_ZONE = 14 * 3600.0  # seconds by which a time without a zone may be off
 
 BySymbol: TypeAlias = Mapping[Any, SupportsFloat]
 Direction: TypeAlias = Literal["long", "short", "reduce"]
@@ -261,49 +260,7 @@ class Trader:
         >>> trader.orders(equity=100_000, held=200, pending=50, lot=100)
         1000
         """
-        feed = self._feed
-        if not feed.n_bars:
-            raise ValueError("there are no orders before the first bar")
-        units = self._units("held", held) + self._units("pending", pending)
-        lots = np.array([real_number("lot", x, 0) for x in feed.by_symbol("lot", lot, 1)])
-        restriction = self._restriction(allowed)
-        standing = self._standing(units, prices)
-        if not confirm:
-            feed.check_jumps(Block(standing.prices[None]))
-        goals = feed.goals.units(feed.n_bars, standing, positive_number("equity", equity))
-        if restriction is not None:
-            goals = restriction.clipped(goals, units)
-        trades = in_lots(goals, units, lots).tolist()
-        if ((lots > 0) & (lots % 1 == 0)).all():
-            trades = list(map(int, trades))
-        orders = feed.labelled(trades)
-        return orders if feed.symbols is None else {s: n for s, n in orders.items() if n}
-
-    def _units(self, name: str, given: Any) -> Floats:
-        feed = self._feed
-        if len(feed.names) > 1 and not hasattr(given, "items") and given:
-            raise TypeError(f"{name} must be a dict of units by symbol, not {given!r}")
-        by_symbol = feed.by_symbol(name, 0 if given is None else given, 0)
-        return np.array([real_number(name, units) for units in by_symbol])
-
-    def _restriction(self, allowed: Any) -> Restriction | None:
-        feed = self._feed
-        if allowed is None:
-            bar, restriction = feed.restricted or (0, None)
-            return restriction if bar == feed.n_bars else None
-        return Restriction(feed.by_symbol("allowed", allowed, None), feed.served.policy.levels)
-
-    def _standing(self, units: Floats, given: Any) -> Standing:
-        feed, columns = self._feed, [TARGET, PREVIOUS_TARGET, LAST, N_MISSED]
-        targets, previous, closes, n_missed = feed.monitor.prices.T[columns]
-        if given is None:
-            # An order that fills at the close needs this bar's close, unless it only gets out.
-            waits = (n_missed > 0) & (targets != 0) & (feed.served.terms.lag == 0)
-            return Standing(targets, previous, closes, np.where(waits, np.nan, closes), units)
-        prices = np.array(feed.by_symbol("prices", given, np.nan), float)
-        if np.isinf(prices).any() or (feed.served.terms.fractional and (prices <= 0).any()):
-            raise ValueError("prices must be finite, and for shares of equity above zero")
-        return Standing(targets, previous, closes, prices, units)
+        return orders_for(self._feed, equity, held, pending, lot, prices, allowed, confirm)
 
     def health(self, now: Time | None = None) -> Health:
         """Look for stale or frozen prices, a market far from training, and gains far below the
@@ -340,6 +297,8 @@ class Trader:
         if feed.time is None:
             return
         longest = baseline.spacing.longest + 2 * baseline.spacing.usual
+        if now is not None and (now.tzinfo is None) != (feed.time.tzinfo is None):
+            longest += _WIDEST_ZONE * (longest > 0)
         age = 0.0 if now is None else seconds_of(now) - seconds_of(feed.time)
         if age > longest > 0:
             yield f"Prices are stale: the last bar, {shown(feed.time)}, is {duration(age)} old."

@@ -75,7 +75,6 @@ class TrainingBars(NamedTuple):
     def of(cls, seen: Observations, inputs: Mapping[str, Floats], training: Training) -> Self:
         panel, terms = seen.traded
         block, recent = block_of(panel, inputs, terms), panel[-_RECENT_BARS:]
-        block = replace(block, closes=block.closes.copy())  # the user may go on to change theirs
         known = ~np.isnan(recent.closes)
         costs = (recent.turnover_costs(terms) * known).sum(axis=0) / known.sum(axis=0).clip(1)
         # A fill at the next open earns nearly all of the next close's change.
