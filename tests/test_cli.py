@@ -97,7 +97,8 @@ def test_a_negative_price_names_the_cure(dynaq):
     status, _, err = dynaq("backtest spread.csv")
     assert status == 1
     assert "--sizing units" in err.splitlines()[-1]
-    assert dynaq("backtest spread.csv --sizing units")[1].startswith("Edge: ")
+    assert "look like a spread" in dynaq("backtest spread.csv --sizing units")[1]
+    assert dynaq("backtest spread.csv --sizing units --cost-bps 0")[1].startswith("Edge: ")
 
 
 @pytest.mark.one_backend("the demo's panel takes the twin many seconds")

@@ -1,13 +1,15 @@
 """The one form of bars that the package works on, and the rule that tells them from a panel."""
 
+from __future__ import annotations
+
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from dynaq._checks import Bools, Floats
 from dynaq._checks import listed as listed
+from dynaq._pandas import pd
 from dynaq.market.column_names import (
     ADJUSTED_CLOSE_KEYS,
     CLOSE_ROLES,
@@ -35,7 +37,7 @@ def is_panel(data: Any) -> bool:
     return isinstance(data, pd.DataFrame) and not data.columns.empty and not _names_bars(data)
 
 
-def split_symbols(data: Any) -> "dict[Hashable, pd.DataFrame | pd.Series[Any]] | None":
+def split_symbols(data: Any) -> dict[Hashable, pd.DataFrame | pd.Series[Any]] | None:
     """Each symbol's bars or closes, unchecked and uncopied; None for the bars of one symbol.
 
     A panel is a dict by symbol, a DataFrame of closes, or one whose two-level columns name several
@@ -61,7 +63,7 @@ def split_symbols(data: Any) -> "dict[Hashable, pd.DataFrame | pd.Series[Any]] |
     return dict(data.items())
 
 
-def as_bars(data: "pd.DataFrame | pd.Series[Any]") -> pd.DataFrame:
+def as_bars(data: pd.DataFrame | pd.Series[Any]) -> pd.DataFrame:
     """Float64 `close`, with `open`, `high`, `low` and `volume` where known, and any other columns.
 
     An adjusted close becomes `close`, as does `Last` where there is no close. Rows whose close is
@@ -134,7 +136,7 @@ def as_pandas(data: Any) -> Any:
     return data.set_index(timed[0]) if timed else data
 
 
-def as_times(index: "pd.Index[Any]") -> pd.DatetimeIndex:
+def as_times(index: pd.Index[Any]) -> pd.DatetimeIndex:
     """The index as strictly ascending times."""
     if isinstance(index, pd.PeriodIndex):
         index = index.to_timestamp()
@@ -163,7 +165,7 @@ def as_times(index: "pd.Index[Any]") -> pd.DatetimeIndex:
     )
 
 
-def column_named(bars: pd.DataFrame, name: str) -> "pd.Series[Any] | None":
+def column_named(bars: pd.DataFrame, name: str) -> pd.Series[Any] | None:
     """The column of this name, or the only one that differs in letter case or punctuation."""
     alike = [name] if name in bars else [c for c in bars if name_key(c) == name_key(name)]
     return bars[alike[0]] if len(alike) == 1 else None
@@ -205,15 +207,15 @@ def _names_bars(labels: Iterable[Hashable]) -> bool:
     return len({role_of(field) for _, field in joined.values()}) > 1
 
 
-def _ticker_level(columns: "pd.Index[Any]") -> int:
+def _ticker_level(columns: pd.Index[Any]) -> int:
     return 0 if fields_come_second(columns.unique(0), columns.unique(1)) else 1
 
 
-def _tickers(columns: "pd.Index[Any]") -> list[Hashable]:
+def _tickers(columns: pd.Index[Any]) -> list[Hashable]:
     return [ticker for ticker in columns.unique(_ticker_level(columns)) if ticker != ""]
 
 
-def _column_names(columns: "pd.Index[Any]") -> list[Hashable]:
+def _column_names(columns: pd.Index[Any]) -> list[Hashable]:
     if columns.nlevels != 2:
         return list(columns)
     if len(symbols := _tickers(columns)) > 1:
@@ -232,7 +234,7 @@ def _fields_named(names: list[Hashable]) -> list[str | None]:
     return [fields.get(key) for key in keys]
 
 
-def _finite_floats(column: "pd.Series[Any]", name: Hashable) -> "pd.Series[float]":
+def _finite_floats(column: pd.Series[Any], name: Hashable) -> pd.Series[float]:
     if column.dtype != np.float64:
         kind = pd.api.types.infer_dtype(column)
         if kind not in _NUMBER_KINDS:

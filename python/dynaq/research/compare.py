@@ -141,6 +141,8 @@ class Comparison:
         edges = self.table.index[self.table["verdict"] == "edge"]
         outcome = f"Edge: {', '.join(map(str, edges))}" if len(edges) else "No model shows an edge"
         headline = f"{outcome}, allowing for the {len(self.table)} that were tried."
+        if len(suspects := self.table.index[self.table["verdict"] == "suspect"]):
+            headline += f" Suspect: {', '.join(map(str, suspects))}; backtest one for the reason."
         stats = self.buy_and_hold.stats
         remark = (
             f"On the same {len(self.buy_and_hold.equity):,} test bars, buy-and-hold returned "
@@ -162,7 +164,8 @@ class Comparison:
             query_seconds=("Query s", ".3f"),
             verdict=("Verdict", ""),
         )
-        return Evidence(headline, [remark], [table for table in (trading, accuracy) if table.rows])
+        remarks = [*self.buy_and_hold.doubts, remark]
+        return Evidence(headline, remarks, [table for table in (trading, accuracy) if table.rows])
 
     def _shown(self, title: str, **columns: tuple[str, str]) -> Table:
         labels, formats = zip(*columns.values(), strict=True)

@@ -1,5 +1,7 @@
 """From a user's bars, panel or pair to what a strategy sees of it."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
@@ -7,9 +9,9 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from dynaq._checks import Floats
+from dynaq._pandas import pd
 from dynaq.market.bars import is_panel, listed, priced
 from dynaq.market.feature_kinds import Across, Feature, Indicator, Input
 from dynaq.market.features import feature_values

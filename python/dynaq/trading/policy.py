@@ -34,7 +34,8 @@ def positions_taken(policy: Policy, states: Indices, held: Floats, closed: Bools
     if closed.any():  # one more state, in which every position leads to none
         states = np.where(closed, np.int32(policy.grid.n_states), states)
         actions = np.pad(actions, ((0, 0), (0, 1), (0, 0)), constant_values=policy.index(0.0))
-    starts = np.abs(policy.levels - held[:, None]).argmin(axis=1).astype(np.int32)
+    midway = (policy.levels[:-1] + policy.levels[1:]) / 2
+    starts = midway.searchsorted(held).astype(np.int32)
     return policy.levels.take(core.control.follow(actions, states, starts, len(states)))
 
 

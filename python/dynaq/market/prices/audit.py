@@ -48,8 +48,7 @@ def doubts(times: pd.DatetimeIndex, fields: Mapping[str, Floats]) -> Doubts:
             f'on {stamp(times[low[0]])}: such prices need sizing="units" (--sizing units)'
             + (", and a price that is missing must be left empty" if close[low[0]] == 0 else "")
         )
-    if len(low) <= max(5, len(close) / 100):  # ratios mean nothing in a spread
-        found.update(_jumps(times, close, fields.get("volume")))
+    found.update(_jumps(times, close, fields.get("volume")))
     share = _stale_share(fields)
     often = share >= 0.5 or share * len(close) >= 100
     if share > 0.95 or (often and _market_closes(times)):
@@ -129,9 +128,10 @@ def _market_closes(times: pd.DatetimeIndex) -> bool:
     return _spacing(times) >= _DAY and bool((times[-10_000:].day_of_week >= 5).mean() < 0.2)
 
 
-def _jumps(
-    times: pd.DatetimeIndex, close: Floats, volume: Floats | None
-) -> Iterator[tuple[str, str]]:
+def slips_and_splits(close: Floats, volume: Floats | None) -> tuple[list[int], list[int]]:
+    """The rows whose close seems to be in new units, and those that seem to follow a split."""
+    if np.count_nonzero(close <= 0) > max(5, len(close) / 100):  # ratios mean nothing in a spread
+        return [], []
     with np.errstate(all="ignore"):
         ratios = close[1:] / close[:-1]
     large = np.flatnonzero((ratios > 1.45) | (ratios < 1 / 1.45))
@@ -139,11 +139,20 @@ def _jumps(
     slips, splits = [], []
     for at in large.tolist():
         factor = max(ratios[at - 1], 1 / ratios[at - 1])
-        move = f"{stamp(times[at])} ({close[at - 1]:g} to {close[at]:g})"
         if factor > 70:
-            slips.append(move)
+            slips.append(at)
         elif _stands_out(ratios, at - 1) and _is_split(factor, _surge(volume, at)):
-            splits.append(move)
+            splits.append(at)
+    return slips, splits
+
+
+def _jumps(
+    times: pd.DatetimeIndex, close: Floats, volume: Floats | None
+) -> Iterator[tuple[str, str]]:
+    slips, splits = (
+        [f"{stamp(times[at])} ({close[at - 1]:g} to {close[at]:g})" for at in rows]
+        for rows in slips_and_splits(close, volume)
+    )
     if slips:
         yield (
             "units",
