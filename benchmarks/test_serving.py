@@ -56,7 +56,7 @@ def test_c_host(race, served, tmp_path):
 
 
 @pytest.mark.parametrize("timed", [False, True])
-def test_panel_bar(race, served, timed):
+def test_panel_bar(race, timed):
     """One bar of 500 symbols, pooled and sized by risk."""
     panel = dq.simulate.shared_effect(n_bars=900, n_symbols=500)
     closes = pd.DataFrame({symbol: bars["close"] for symbol, bars in panel.items()})
@@ -64,7 +64,8 @@ def test_panel_bar(race, served, timed):
     times = list(closes.index[700:]) if timed else [None] * 200
     bars = list(zip(times, closes[700:].to_dict("records"), strict=True))
     pooled = [copy.copy(trader) for _ in range(4)]
-    alone = [{symbol: served[0].trader() for symbol in panel} for _ in range(4)]
+    single = dq.Strategy().fit(dq.simulate.mean_reverting())
+    alone = [{symbol: single.trader() for symbol in panel} for _ in range(4)]
 
     def ours():
         on_bar = pooled.pop().on_bar

@@ -10,6 +10,8 @@ import dynaq as dq
 from dynaq.cli import main
 from served import part, ragged_panel
 
+pytestmark = pytest.mark.one_backend("the commands add no kernel to the trader's, tested on both")
+
 BARS = dq.simulate.mean_reverting(700, half_life=3)[["close"]].rename_axis("date")
 PANEL = ragged_panel(2)
 

@@ -146,6 +146,7 @@ def test_a_panels_snapshot_fits_its_refit_and_no_other_panel():
         strategy.fit(ragged_panel(1)).trader(snapshot=snapshot)
 
 
+@pytest.mark.one_backend("the rule is the same Python code on both, and it takes many bars")
 @settings(max_examples=8)
 @given(st.integers(0, 999), st.integers(1, 300), st.sampled_from([1, 40]))
 def test_a_warm_trader_makes_the_backtests_decisions(seed, start, bps):

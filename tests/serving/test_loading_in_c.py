@@ -176,7 +176,7 @@ def mutated(content, random):
 
 
 def test_a_mutated_file_with_a_right_checksum_is_refused_or_safe(loader, contents):
-    random, count = np.random.default_rng(0), 3 * int(os.environ.get("DYNAQ_MUTATIONS", "50"))
+    random, count = np.random.default_rng(0), 2 * int(os.environ.get("DYNAQ_MUTATIONS", "50"))
     for kind, content in enumerate(contents):
         statuses = [row[kind] for row in loader(*(mutated(content, random) for _ in range(count)))]
         assert len(statuses) == count

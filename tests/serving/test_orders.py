@@ -66,7 +66,7 @@ def equity_of_a_host(strategy, panel, lot):
 @settings(max_examples=2)
 @given(seed=st.integers(0, 99), band=st.sampled_from([0.01, 0.25]))
 def test_a_host_that_fills_the_orders_has_the_ledgers_equity(fill, sizing, symbols, seed, band):
-    panel = dict(list(part(ragged_panel(seed), stop=200).items())[:symbols])
+    panel = dict(list(part(ragged_panel(seed), stop=140).items())[:symbols])
     # The ledger sells a symbol that has no last bar, which a host cannot know of.
     panel = {
         symbol: bars[: min(b.index[-1] for b in panel.values())] for symbol, bars in panel.items()

@@ -60,7 +60,7 @@ class Baseline:
         """What bars are matched by, in seconds: daily ones by local date, and others by instant."""
         if self.spacing.by_date:
             return clock.astype("M8[D]").astype(float) * DAY
-        return clock.astype(float) / 1e6 if self.on_wall_clock else seconds
+        return np.asarray(clock.astype(float) / 1e6 if self.on_wall_clock else seconds)
 
     def spanning(self, clock: Clock, seconds: Floats) -> Self:
         first, last = self.stamps(clock[[0, -1]], seconds[[0, -1]]).tolist()

@@ -3,6 +3,7 @@
 import datetime as dt
 import math
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any, NamedTuple, NoReturn, cast
 
 import numpy as np
@@ -67,7 +68,7 @@ class SymbolFeed(Feed):
     def n_bars(self) -> int:
         return self.runtime.counters()[0]
 
-    @property
+    @cached_property
     def bars_needed(self) -> float:
         used = self.served.policy.grid.used
         longest = max(_bars_remembered(f) if f.name in used else f.warmup for f in self._features)
