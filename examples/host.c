@@ -10,7 +10,7 @@
 
 int main(void) {
     static double memory[POLICY_MEMORY];
-    double close, target, inputs[POLICY_INPUTS + 1];
+    double close, target, inputs[POLICY_INPUTS + 1] = {0};
     dynaq_trader trader;
     int i;
 

@@ -59,7 +59,7 @@ class Baseline:
     def stamps(self, clock: Clock, seconds: Floats) -> Floats:
         """What bars are matched by, in seconds: daily ones by local date, and others by instant."""
         if self.spacing.by_date:
-            return clock.astype("M8[D]").astype(float) * DAY
+            return np.asarray(clock.astype("M8[D]").astype(float) * DAY)
         return np.asarray(clock.astype(float) / 1e6 if self.on_wall_clock else seconds)
 
     def spanning(self, clock: Clock, seconds: Floats) -> Self:

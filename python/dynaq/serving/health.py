@@ -68,7 +68,7 @@ class Health:
         return "\n".join(self.reasons) or "Healthy."
 
 
-class _Rules(NamedTuple):
+class _WatchRules(NamedTuple):
     relative: bool
     lagged: bool
     allowance: float
@@ -94,7 +94,7 @@ class Monitor:
         self._variance = deviation * deviation
         self._expected = mean / deviation if self._variance > 0 else math.nan
         allowance, limit = _alarm(self._expected, n_bars, served.periods_per_year)
-        self._rules = _Rules(
+        self._rules = _WatchRules(
             served.terms.fractional, baseline.lagged, allowance, limit, self._variance / 4
         )
         costs = baseline.rows(baseline.costs, symbols, baseline.costs.mean())
