@@ -103,7 +103,7 @@ def first_jump(const double[:, ::1] limits, double[::1] lasts, const double[:, :
     return None
 
 
-cdef class Trader:
+cdef class SymbolTrader:
     cdef dynaq_policy policy
     cdef dynaq_trader trader
     cdef double[::1] inputs  # the caller writes a bar's own features here before `on_bar`

@@ -74,6 +74,8 @@ def test_a_version_1_strategy_opens():
 def test_every_stored_file_opens_and_is_written_back_whole(path, tmp_path):
     copy.deepcopy(dq.load(path)).save(tmp_path / "again.dynaq")
     (kind, before), (same_kind, after) = map(storage.read, (path, tmp_path / "again.dynaq"))
+    if kind == "learner":  # version 2 gives this figure another name
+        before.settings["cursor"]["total"] = before.settings["cursor"].pop("gain")
     assert (kind, before.settings) == (same_kind, within(after.settings, before.settings))
     if kind in ("learner", "strategy"):  # the tasks' tables change their layout
         np.testing.assert_equal(before.arrays, {name: after.arrays[name] for name in before.arrays})

@@ -21,7 +21,7 @@ def update_mean(memory: Any, at: int, value: Any, alpha: float) -> Any:
     return memory[at]
 
 
-class Indicator:
+class RunningIndicator:
     def __init__(self, row: list[int], memory: Floats) -> None:
         self.kind, self.n, self.slow, self.signal, self.relative, self.warmup = row[:6]
         self.memory: Any = memory.data

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dynaq._checks import Floats
-from dynaq._fallback._indicators import INPUT, Indicator
+from dynaq._fallback._indicators import INPUT, RunningIndicator
 from dynaq._fallback._watch import Watch as Watch
 
 OK, BAD_CLOSE, BAD_POSITION, BAD_INPUT, BAD_TIME, JUMP, FAR_POSITION, OTHER_SPACING = range(8)
@@ -17,7 +17,7 @@ UNLIKE = 1.9
 
 
 def indicate(row: NDArray[np.int32], memory: Floats, closes: Floats, out: Floats) -> None:
-    update, prices = Indicator(row.tolist(), memory).update, closes.tolist()
+    update, prices = RunningIndicator(row.tolist(), memory).update, closes.tolist()
     out[:] = list(map(update, range(len(prices)), [0.0, *prices], prices))
 
 
@@ -27,7 +27,7 @@ def extend(states: NDArray[np.int32], edges: Floats, values: Floats) -> None:
 
 
 def rescale(row: NDArray[np.int32], memory: Floats, factor: float) -> None:
-    Indicator(row.tolist(), memory).rescale(factor)
+    RunningIndicator(row.tolist(), memory).rescale(factor)
 
 
 def _is_jump(ratio: Any, change: Any, last: Any, close: Any) -> Any:
@@ -65,7 +65,7 @@ def first_jump(limits: Floats, lasts: Floats, closes: Floats) -> tuple[int, int]
     return None
 
 
-class Trader:
+class SymbolTrader:
     def __init__(
         self,
         table: Any,
@@ -77,7 +77,7 @@ class Trader:
     ) -> None:
         features, memory[:] = table.features, 0.0
         owned = np.split(memory[1 + len(features) :], np.cumsum(features[:-1, 6]))
-        self._indicators = list(map(Indicator, features.tolist(), owned))
+        self._indicators = list(map(RunningIndicator, features.tolist(), owned))
         self._edges = [part.tolist() for part in np.split(table.edges, features[:-1, 7].cumsum())]
         self._positions: list[float] = table.positions.tolist()
         self._actions = table.actions.tolist()

@@ -60,7 +60,7 @@ class SymbolFeed(Feed):
         self.indicators = np.zeros(1 + sum(1 + feature.n_memory for feature in features))
         self.inputs = np.zeros(len(self._own))
         self._offered: dt.datetime | None = None
-        self.runtime = core.runtime.Trader(
+        self.runtime = core.runtime.SymbolTrader(
             self.table, self.indicators, self.inputs, self.clock, self.monitor.watch, self._refuse
         )
 
