@@ -66,7 +66,7 @@ def equity_of_a_host(strategy, panel, lot):
 @settings(max_examples=2)
 @given(seed=st.integers(0, 99), band=st.sampled_from([0.01, 0.25]))
 def test_a_host_that_fills_the_orders_has_the_ledgers_equity(fill, sizing, symbols, seed, band):
-    panel = dict(list(part(ragged_panel(seed), stop=200).items())[:symbols])
+    panel = dict(list(part(ragged_panel(seed), stop=140).items())[:symbols])
     # The ledger sells a symbol that has no last bar, which a host cannot know of.
     panel = {
         symbol: bars[: min(b.index[-1] for b in panel.values())] for symbol, bars in panel.items()
@@ -138,6 +138,19 @@ def test_what_a_bar_allows_holds_for_its_orders_alone(trader):
     assert trader.orders(100_000, 500) == 0
     trader.on_bar(80.0)
     assert trader.orders(100_000, 500) == 750
+
+
+def test_a_pairs_orders_keep_the_hedge():
+    pair = dq.Pair(*dq.simulate.cointegrated_pair(300), hedge_ratio=1.5)
+    trader = dq.Strategy(FEATURES, (-1, 1), sizing="units", learner="q").fit(pair).trader(pair)
+    orders = trader.orders(1e5, {}, lot=0)
+    assert orders["second"] == -1.5 * orders["first"] != 0
+    trader.on_bar(
+        {leg: bars["close"].iloc[-1] for leg, bars in pair.legs.items()}, allowed="reduce"
+    )
+    assert trader.orders(1e5, {}, lot=0) == {}
+    with pytest.raises(ValueError, match="unhedged"):
+        trader.orders(1e5, {}, allowed="long")
 
 
 def test_a_panel_without_shorts():
