@@ -107,9 +107,11 @@ def test_a_panels_orders_agree_with_python(dynaq, holdings):
     strategy.save("p.dynaq")
     Path("held.txt").write_text(holdings, "utf-8")
     expected = strategy.trader(PANEL).orders(1e6, {"S0": 120, "S1": -40}, lot=10)
-    for given in ("held.txt", "S0=120,S1=-40"):
+    for given in ("held.txt", "S0=120,s1=-40"):
         command = f"orders --json --equity 1e6 --lot 10 --holdings {given}"
         assert dynaq(command, part(PANEL, 190))[1]["orders"] == expected != {}
+    unknown = dynaq("orders --equity 1e6 --holdings XYZ=1", part(PANEL, 190))
+    assert "--holdings names 'XYZ', but this policy trades 'S0'" in str(unknown)
 
 
 def test_a_panel_that_lacks_a_symbol_is_refused(dynaq):

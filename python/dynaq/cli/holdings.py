@@ -3,10 +3,11 @@
 import csv
 import io
 import json
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from dynaq._checks import attempt
+from dynaq._checks import attempt, listed
 
 _SYMBOL_COLUMNS = ("symbol", "ticker", "instrument")
 _UNIT_COLUMNS = ("units", "shares", "quantity", "qty", "position", "held", "lot")
@@ -45,6 +46,20 @@ def _rows(text: str) -> Any:
     if not all(places) or any(len(row) != len(first) for row in rest):
         raise ValueError("name the file's columns symbol and units, and fill every row")
     return [(row[places[0][0]], row[places[1][0]]) for row in rest]
+
+
+def of_symbols(
+    option: str, symbols: Collection[str], amounts: dict[str, float]
+) -> dict[str, float]:
+    """Under the policy's own spelling of each symbol, whatever letter case was typed."""
+    units: dict[str, float] = {}
+    for typed, amount in amounts.items():
+        alike = [symbol for symbol in symbols if symbol.casefold() == typed.casefold()]
+        if typed not in symbols and len(alike) != 1:
+            raise ValueError(f"{option} names {typed!r}, but this policy trades {listed(symbols)}")
+        symbol = typed if typed in symbols else alike[0]
+        units[symbol] = units.get(symbol, 0.0) + amount
+    return units
 
 
 def of_one_symbol(name: str, amounts: float | dict[str, float]) -> float:

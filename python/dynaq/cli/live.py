@@ -180,6 +180,11 @@ def orders(
         amounts = [holdings.of_one_symbol(name, amount) for amount in amounts]
     elif any(number and not isinstance(number, dict) for number in amounts[:2]):
         raise ValueError("give --holdings and --pending by symbol, as in SPY=120,QQQ=-40")
+    else:
+        amounts = [
+            holdings.of_symbols(option, target, amount) if isinstance(amount, dict) else amount
+            for option, amount in zip(given, amounts, strict=True)
+        ]
     trades = trader.orders(equity, amounts[0], amounts[1], amounts[2], allowed=allow)
     several = isinstance(target, dict)
     run.finish(as_json, **{"targets" if several else "target": target}, orders=trades)

@@ -18,7 +18,7 @@ _FEWEST_STEPS = 20
 _LARGEST_MOVE = 4.0  # deviations
 
 
-class _Rules(NamedTuple):
+class _GaugeRules(NamedTuple):
     relative: bool
     recent_span: int = 35
     usual_span: int = 1000
@@ -64,7 +64,7 @@ class Gauger:
     def run(self, days: Floats, closes: Floats, costs: Floats, waiting: Floats | None) -> Gauges:
         """`days` holds each bar's time in days. Where `waiting` is NaN, a symbol is not listed."""
         changes, deviations, shares = (np.empty(closes.shape) for _ in range(3))
-        rules = _Rules(self.relative)
+        rules = _GaugeRules(self.relative)
         core.panel.deviations(rules, self.listings, days, closes, changes, deviations)
         if waiting is not None:
             deviations[np.isnan(waiting)] = np.nan

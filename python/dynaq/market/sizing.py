@@ -60,7 +60,7 @@ class Risk:
                 vars(self)[name] = positive_number(name, getattr(self, name), high)
 
 
-class _Rules(NamedTuple):
+class _SizingRules(NamedTuple):
     aim: float  # the book's deviation a bar
     floor: float  # a symbol that moves less could not carry its risk within the leverage
     leverage: float
@@ -91,7 +91,7 @@ class Sizer:
             listed = gauges.shares > 0
             return np.asarray(positions * listed / np.maximum(listed.sum(axis=1), 1)[:, None])
         aim = risk.volatility / math.sqrt(periods_per_year)
-        rules = _Rules(
+        rules = _SizingRules(
             aim,
             aim / risk.max_leverage / 2,
             risk.max_leverage * (1 - _ROUNDING),

@@ -124,7 +124,7 @@ def sweep(
     if all(isinstance(test, Exception) for test in tests):
         raise ValueError(f"these settings make no strategy: {tests[0]}") from tests[0]
 
-    trials = _Trials([_job(test, market) for market in markets.values() for test in tests])
+    trials = _SweepRun([_job(test, market) for market in markets.values() for test in tests])
     if journal:
         recipes = ((strategy, fixed | setting, seed) for setting, seed in plans)
         trials.keep_in(journal, trial_keys(markets.values(), recipes), resume)
@@ -185,7 +185,7 @@ def judge_among(n_trials: int, figures: Mapping[str, Any]) -> dict[str, Any]:
     return {"verdict": "no edge" if lucky else figures["verdict"], "adjusted_p_value": adjusted}
 
 
-class _Trials:
+class _SweepRun:
     """The jobs of a sweep, and the outcomes that they have so far."""
 
     def __init__(self, jobs: list[Job | Exception]) -> None:
