@@ -92,6 +92,12 @@ class Orders:
         """What each has paid so far in ticks, with fees."""
         return np.array(self.records["paid"])
 
+    def renew(self, start: Self, shares: float) -> None:
+        """Begin again with `shares` at the times of `start`. The resting orders stay."""
+        for field in ("paid", "taken", "quote", "trade"):
+            self.records[field] = start.records[field]
+        self.records["left"] = shares
+
     def place(self, prices: Any, shares: Any) -> None:
         """Replace the resting orders. An infinite price makes a market order."""
         each = (np.broadcast_to(np.asarray(x, float), len(self.records)) for x in (prices, shares))

@@ -12,7 +12,6 @@ from dynaq.tasks.limit_orders.placements import VARIABLES, Snapshot
 _BINS = {"spread": 4, "imbalance": 7, "signed_volume": 3}
 _FEWEST_IN_A_BIN = 30
 _FALSE_ALARMS = 0.001  # how often a variable that foretells nothing passes a test
-_PRIOR_SNAPSHOTS = 1.0
 
 
 def admitted(seen: Snapshot, moves: Floats, joined: Floats) -> Grid:
@@ -35,16 +34,15 @@ def admitted(seen: Snapshot, moves: Floats, joined: Floats) -> Grid:
     return Grid(edges)
 
 
-def means(states: Indices, values: Floats, n_states: int = 0) -> Floats:
+def means(states: Indices, values: Floats) -> Floats:
     """The plain mean in each state, or 0 where there is none."""
-    counts = np.bincount(states, minlength=n_states)
-    return totals(states, values, n_states) / np.maximum(counts, 1)
+    return totals(states, values) / np.maximum(np.bincount(states), 1)
 
 
 def ratios(sums: Floats, weights: Any) -> Floats:
     """Each state's mean from its `sums` and `weights`. One that is hardly seen is like the rest."""
     overall = sums.sum() / weights.sum() if weights.any() else 0.0
-    prior = np.maximum(_PRIOR_SNAPSHOTS - weights, 0)
+    prior = np.maximum(1 - weights, 0)
     return np.asarray((sums + prior * overall) / (weights + prior))
 
 
@@ -67,6 +65,12 @@ def smoothed(grid: Grid, sums: Floats, weights: Any, variance: float) -> Floats:
             trust = between * mass / np.maximum(between * mass + variance, np.finfo(float).tiny)
             estimate += (trust * effects)[groups]
     return estimate
+
+
+def smoothed_means(grid: Grid, states: Indices, values: Floats) -> Floats:
+    """The `smoothed` mean of `values` in each state."""
+    sums, visits = totals(states, values, grid.n_states), np.bincount(states, None, grid.n_states)
+    return smoothed(grid, sums, visits, float(np.var(values - ratios(sums, visits)[states])))
 
 
 def _well_filled(edges: Floats, values: Floats) -> Floats:
