@@ -9,11 +9,12 @@ if TYPE_CHECKING:  # the twin has the core's interface, and types that a checker
     from dynaq._fallback import _bellman as bellman
     from dynaq._fallback import _control as control
     from dynaq._fallback import _ledger as ledger
+    from dynaq._fallback import _matching as matching
     from dynaq._fallback import _panel as panel
     from dynaq._fallback import _qcore as qcore
     from dynaq._fallback import _runtime as runtime
 
-__all__ = ["bellman", "control", "ledger", "panel", "qcore", "runtime"]
+__all__ = ["bellman", "control", "ledger", "matching", "panel", "qcore", "runtime"]
 
 _PACKAGES = {"compiled": "dynaq", "python": "dynaq._fallback"}
 _backend = ""

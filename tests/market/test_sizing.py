@@ -8,7 +8,7 @@ import dynaq as dq
 from dynaq.market.gauges import Gauger
 from dynaq.market.panel import Panel
 from dynaq.market.terms import Terms
-from support import closes_of
+from support import closes_of, on_both_backends
 
 LONG = pytest.mark.one_backend("a long statistical test")
 
@@ -31,6 +31,13 @@ def test_deviations_are_those_of_pandas():
         recent, usual = (squares.ewm(span=n, min_periods=20).mean() for n in (35, 1000))
         expected = np.sqrt(0.7 * recent + 0.3 * usual).reindex(closes.index).ffill()
         np.testing.assert_allclose(found[:, symbol], expected, rtol=1e-9)
+
+
+@pytest.mark.one_backend("it compares the backends itself")
+def test_sizes_have_the_same_bits_on_both_backends():
+    closes = walks([0.01, 0.02, 0.04], 400)
+    ours, twins = on_both_backends(lambda: held_long(closes, max_drawdown=0.1).targets)
+    np.testing.assert_array_equal(ours, twins)
 
 
 def test_weights_go_against_volatility():
