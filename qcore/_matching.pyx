@@ -19,7 +19,7 @@ cdef packed struct Order:
     int64_t trade  # the first row that is still to come
 
 
-def place(book, Order[::1] orders, const double[:] prices, const double[:] sizes):
+def place(book, Order[::1] orders, const double[::1] prices, const double[::1] sizes):
     """Replace each resting order. What reaches the ask trades at once, and the rest rests."""
     cdef const double[::1] bids = book.bids, bid_sizes = book.bid_sizes
     cdef const double[::1] asks = book.asks, ask_sizes = book.ask_sizes
@@ -46,7 +46,7 @@ def place(book, Order[::1] orders, const double[:] prices, const double[:] sizes
                 fill(order, shares, ask + fee)
 
 
-def rest(book, Order[::1] orders, const int64_t[:] until):
+def rest(book, Order[::1] orders, const int64_t[::1] until):
     """Let each order meet the events up to its time in `until`. At equal times trades go first."""
     cdef const int64_t[::1] quote_times = book.quote_times, trade_times = book.trade_times
     cdef const double[::1] bids = book.bids, bid_sizes = book.bid_sizes

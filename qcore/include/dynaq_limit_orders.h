@@ -47,6 +47,11 @@ typedef struct {
 
 static inline int dynaq_quotable(double value) { return value > 0 && value <= 1e15; }
 
+static inline int dynaq_on_tick(const dynaq_limit_policy *policy, double price) {
+    double ticks = dynaq_times(price, policy->ticks_per_unit);
+    return dynaq_quotable(price) && fabs(ticks - rint(ticks)) <= 0.02;
+}
+
 /* The quote in ticks as a buyer sees it, widened until it is neither locked nor crossed. */
 static inline dynaq_quote dynaq_as_buyer(const dynaq_limit_policy *policy, dynaq_quote quote) {
     int buying = policy->sign > 0;
@@ -96,7 +101,7 @@ static inline dynaq_status dynaq_limit_order(const dynaq_limit_policy *policy, i
     double shares = (double)remaining, ticks;
     int placement = DYNAQ_SWEEP;
     if (remaining < 0 || shares > policy->levels[policy->n_levels - 1]) return DYNAQ_BAD_POSITION;
-    if (period < 0 || !dynaq_quotable(quote.bid) || !dynaq_quotable(quote.ask)
+    if (period < 0 || !dynaq_on_tick(policy, quote.bid) || !dynaq_on_tick(policy, quote.ask)
         || !dynaq_quotable(quote.bid_size) || !dynaq_quotable(quote.ask_size)
         || !isfinite(quote.signed_volume))
         return DYNAQ_BAD_INPUT;

@@ -75,6 +75,15 @@ def test_signed_volume_earns_a_place_where_it_foretells_the_move():
     assert policy.order(5, 100, 50.00, 50.01, 500, 500, signed_volume=-1)[0] <= 50.00
 
 
+def test_it_stays_in_a_queue_that_takes_several_periods_to_clear():
+    # Sellers trade 100 of the 350 ahead in each period, so only an order that stays is ever filled.
+    quotes = quotes_of(*((second, 10.00, 350, 10.01, 350) for second in range(1300)))
+    trades = trades_of(*((second + 0.5, 10.00, 100) for second in range(0, 1300, 5)))
+    assert TASK.replay(quotes, trades).shortfalls["learned"].to_numpy() == pytest.approx(
+        1e4 * (10.00 / 10.005 - 1)
+    )
+
+
 def test_on_a_still_book_every_way_pays_half_the_spread():
     replay = replace(SHORT, taker_fee=0.003).replay(quotes_of(*steady(range(500))))
     assert replay.shortfalls.to_numpy() == pytest.approx(1e4 * 0.013 / 10.01)

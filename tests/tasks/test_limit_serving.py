@@ -97,7 +97,8 @@ def test_it_finishes_on_time_after_any_partial_fills(side, fills):
 
 
 @pytest.mark.parametrize(
-    "wrong", [{"period": -1}, {"remaining": 1051}, {"bid": np.nan}, {"ask": 0}, {"ask_size": 0}]
+    "wrong",
+    [{"period": -1}, {"remaining": 1051}, {"bid": np.nan}, {"ask": 49.015}, {"ask_size": 0}],
 )
 def test_a_bad_argument_is_named(wrong):
     good = {"period": 0, "remaining": 100, "bid": 49, "ask": 49.01, "bid_size": 1, "ask_size": 1}
@@ -136,11 +137,12 @@ def test_a_c_host_names_the_same_orders(tmp_path, side, compiler):
     flags = ["-Wall", "-Wextra", "-Werror", "-pedantic", f"-I{tmp_path}", f"-I{dq.get_include()}"]
     subprocess.run([*compiler.split(), *flags, HOST, "-lm", "-o", tmp_path / "host"], check=True)
     refused = [(-1, 5, 49, 50, 1, 1, 0), (0, 1051, 49, 50, 1, 1, 0), (0, 5, "nan", 50, 1, 1, 0)]
+    refused += [(0, 5, 49, 49.015, 1, 1, 0), (0, 5, 49, 50, 0, 1, 0)]
     lines = "".join(" ".join(map(str, row)) + "\n" for row in situations() + refused)
     printed = subprocess.check_output([tmp_path / "host"], input=lines, text=True).splitlines()
     expected = [policy.order(*row) for row in situations()]
-    np.testing.assert_array_equal(np.loadtxt(printed[:-3]), expected)
-    assert printed[-3:] == ["refused"] * 3
+    np.testing.assert_array_equal(np.loadtxt(printed[:-5]), expected)
+    assert printed[-5:] == ["refused"] * 5
 
 
 def test_the_command_compares_draws_and_saves(tmp_path, monkeypatch, capsys):

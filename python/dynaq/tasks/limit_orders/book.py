@@ -100,9 +100,10 @@ class Orders:
 
     def place(self, prices: Any, shares: Any) -> None:
         """Replace the resting orders. An infinite price makes a market order."""
-        each = (np.broadcast_to(np.asarray(x, float), len(self.records)) for x in (prices, shares))
-        core.matching.place(self.book, self.records, *each)
+        count = len(self.records)
+        prices, shares = np.full(count, prices, float), np.full(count, shares, float)
+        core.matching.place(self.book, self.records, prices, shares)
 
     def rest(self, until: Ints) -> None:
         """Let time pass, through the events stamped `until`."""
-        core.matching.rest(self.book, self.records, np.broadcast_to(until, len(self.records)))
+        core.matching.rest(self.book, self.records, np.full(len(self.records), until, np.int64))

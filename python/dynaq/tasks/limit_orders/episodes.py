@@ -17,7 +17,7 @@ from dynaq.tasks.windows import MIN_WINDOWS
 # From the period, the shares left and the market: a limit price and a size, for each window.
 Decider: TypeAlias = Callable[[int, Floats, Snapshot], tuple[Any, Any]]
 
-MAX_SNAPSHOTS = 20_000_000
+MAX_SNAPSHOTS = 10_000_000
 
 
 class Episodes(NamedTuple):

@@ -7,9 +7,8 @@ import pandas as pd
 
 from dynaq._checks import Bools, Floats, Ints, listed
 from dynaq.market.prices.quotes import QUOTE_ROLES, TRADE_ROLES
-from dynaq.tasks.limit_orders.terms import LimitTerms
+from dynaq.tasks.limit_orders.terms import OFF_TICK, LimitTerms
 
-_OFF_TICK = 0.02  # of a tick: more than single precision loses
 _TELLING_STEPS = 10  # prices that cover so many steps of their grid show what the tick is
 _STUB_TICKS, _STUB_RATIO = 100, 1.5  # a quote wider than both only holds a place
 _FAR_SPREADS = 5
@@ -52,7 +51,7 @@ class Quotes(NamedTuple):
         for prices in (self.bids, self.asks):
             exact = np.where(self.two_sided, prices, 0.0) * terms.ticks_per_unit
             sides.append(np.rint(exact))
-            if (off := np.abs(exact - sides[-1]) > _OFF_TICK).any():
+            if (off := np.abs(exact - sides[-1]) > OFF_TICK).any():
                 raise ValueError(
                     f"the quote of {prices[off.argmax()]:.10g} at {self.time(off.argmax())} is no "
                     f"multiple of tick={terms.tick:g}; give the market's own tick (--tick)"

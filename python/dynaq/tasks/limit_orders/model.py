@@ -14,7 +14,7 @@ from functools import partial
 
 import numpy as np
 
-from dynaq._checks import Floats, Indices
+from dynaq._checks import Floats, Indices, within_limit
 from dynaq.control.market import Market, count_transitions
 from dynaq.control.planner import plan
 from dynaq.control.task import Inventory, Task
@@ -32,7 +32,7 @@ from dynaq.tasks.limit_orders.trials import Trials
 _CLEAR_TREND = 4.0  # standard errors
 _QUEUE_MATTERS = 1.02  # if keeping its place lets an order fill so many times as often
 _STEPS_A_VALUE, _EPSILON = {"q": 2_000, "dyna-q": 1_000}, 0.5
-_MOST_STEPS = 50_000_000
+_MOST_STEPS, _MOST_VALUES = 50_000_000, 1_000_000
 
 
 def learn(episodes: Episodes, learner: str, random: np.random.Generator) -> LimitOrderPolicy:
@@ -121,6 +121,7 @@ def _by_trial(
 
     periods, n_states = paths.shape[1] - 1, len(market.drifts)
     n_values = periods * n_states * int(task.inventory.allowed.sum())
+    within_limit(n_values, _MOST_VALUES, "Q values", 'use fewer periods, or learner="dyna"')
     steps = min(_STEPS_A_VALUE[learner] * n_values, _MOST_STEPS)
     settings = {"epsilon": _EPSILON, "planning_steps": PLANNING_STEPS[learner]}
     return learn_by_trial(task, n_states, replayed, steps, random, alpha=Harmonic(2, 2), **settings)

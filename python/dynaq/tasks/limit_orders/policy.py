@@ -11,7 +11,7 @@ from dynaq._checks import Floats, Indices, positive_number, real_number, whole_n
 from dynaq.control.policy import Policy, stored_fields
 from dynaq.storage import State, Storable
 from dynaq.tasks.limit_orders.placements import PLACEMENTS, SWEEP, VARIABLES, WAIT, Snapshot
-from dynaq.tasks.limit_orders.terms import LimitTerms
+from dynaq.tasks.limit_orders.terms import OFF_TICK, LimitTerms
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -88,8 +88,8 @@ class LimitOrderPolicy(Policy, Storable):
         shares = whole_number("remaining", remaining, 0, terms.shares)
         seen = Snapshot.of(
             terms,
-            positive_number("bid", bid, _LARGEST),
-            positive_number("ask", ask, _LARGEST),
+            self._on_tick("bid", bid),
+            self._on_tick("ask", ask),
             positive_number("bid_size", bid_size, _LARGEST),
             positive_number("ask_size", ask_size, _LARGEST),
             real_number("signed_volume", signed_volume),
@@ -159,6 +159,15 @@ class LimitOrderPolicy(Policy, Storable):
 
     def arrays(self) -> dict[str, Any]:
         return super().arrays() | {"placements": self.placements}
+
+    def _on_tick(self, name: str, price: float) -> float:
+        price = positive_number(name, price, _LARGEST)
+        ticks = price * self.terms.ticks_per_unit
+        if abs(ticks - round(ticks)) > OFF_TICK:
+            raise ValueError(
+                f"{name}={price} is no multiple of the policy's tick, {self.terms.tick}"
+            )
+        return price
 
     @cached_property
     def _as_lists(self) -> list[list[float]]:

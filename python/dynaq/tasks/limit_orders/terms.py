@@ -1,6 +1,7 @@
 """What is to be traded, by when, and on what terms."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -9,6 +10,7 @@ from dynaq._checks import Floats, one_of, positive_number, real_number, whole_nu
 
 MAX_SHARES, MAX_PERIODS, MAX_SECONDS = 10**9, 1_000, 7 * 86_400
 MOST_BLOCKS = 10  # each size of order is tried on every snapshot
+OFF_TICK = 0.02  # of a tick: more than single precision loses
 _SHORTEST_PERIOD = 1e-6
 
 
@@ -54,7 +56,7 @@ class LimitTerms:
         """What prices are multiplied by, so that the order is a purchase."""
         return 1 if self.side == "buy" else -1
 
-    @property
+    @cached_property
     def ticks_per_unit(self) -> float:
         """Rounded, so that a count of ticks over this is the price as it is written."""
         return float(f"{1 / self.tick:.15g}")
