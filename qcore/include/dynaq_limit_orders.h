@@ -1,16 +1,18 @@
 /* dynaq_limit_orders.h: serves a limit-order policy in C99 and C++ hosts. MIT licence.
  *
  * It allocates nothing, keeps no state, and names the same orders as `policy.order` in Python.
- * With policy.h from `dynaq export POLICY`:
+ * The policy comes from a .dynaq file's bytes, or from the policy.h of `dynaq export POLICY`.
  *
+ *     dynaq_limit_policy policy;
  *     dynaq_quote quote = {49.03, 49.05, 300, 900, 0};
  *     dynaq_order order;
+ *     if (dynaq_load_limit_orders(&policy, bytes, n_bytes, room, n_room) != DYNAQ_OK) ...
  *     if (dynaq_limit_order(&policy, period, remaining, quote, &order) == DYNAQ_OK) ...
  */
 #ifndef DYNAQ_LIMIT_ORDERS_H
 #define DYNAQ_LIMIT_ORDERS_H
 
-#include "dynaq.h"
+#include "dynaq_file.h"
 
 typedef enum {
     DYNAQ_WAIT,
@@ -32,7 +34,7 @@ typedef struct {
     const double *edges;       /* each variable's ascending bin edges, end to end */
     const double *levels;      /* amounts left, ascending from 0 to the whole order */
     const int32_t *actions;    /* [period][market state][level]: the level left after a fill */
-    const uint8_t *placements; /* likewise: a dynaq_placement */
+    const int32_t *placements; /* likewise: a dynaq_placement */
 } dynaq_limit_policy;
 
 typedef struct {
@@ -44,6 +46,41 @@ typedef struct {
     double price;
     int64_t shares; /* 0 means to cancel and wait */
 } dynaq_order;
+
+/* As dynaq_load. */
+static inline dynaq_status dynaq_load_limit_orders(dynaq_limit_policy *policy, const void *bytes,
+                                                   size_t n_bytes, void *room, size_t n_room) {
+    static const char *const edges[] = {"edges_0", "edges_1", "edges_2"};
+    dynaq_limit_policy loaded;
+    dynaq_file file;
+    dynaq_array placements;
+    double n_cells, shares;
+    size_t i;
+    if (!dynaq_open(&file, "limit_orders", bytes, n_bytes, room, n_room)) return file.status;
+    loaded.sign = dynaq_json_starts(dynaq_setting(&file, "terms.side"), "\"buy\"") ? 1 : -1;
+    n_cells = loaded.n_periods = (int32_t)dynaq_number(&file, "terms.periods", 1.0, 1e3);
+    shares = dynaq_number(&file, "terms.shares", 1.0, 1e9);
+    loaded.ticks_per_unit = dynaq_number(&file, "ticks_per_unit", 1e-6, 1e12);
+    loaded.depth = dynaq_number(&file, "terms.depth", 1e-9, 1e15);
+    for (i = 0; i < 3; i++) {
+        const double *cuts = dynaq_copy_ascending(&file, edges[i], &loaded.n_bins[i]);
+        if (i == 0) loaded.edges = cuts;
+        n_cells *= ++loaded.n_bins[i];
+    }
+    loaded.levels = dynaq_copy_ascending(&file, "levels", &loaded.n_levels);
+    n_cells *= loaded.n_levels;
+    loaded.actions = dynaq_copy_actions(&file, n_cells, loaded.n_levels);
+    loaded.placements = (const int32_t *)dynaq_copy(&file, "placements", "<i4", &placements);
+    if (!dynaq_require(&file, (double)placements.n_items == n_cells, DYNAQ_DAMAGED))
+        return file.status;
+    if (loaded.levels[0] != 0.0 || loaded.levels[loaded.n_levels - 1] != shares)
+        return DYNAQ_DAMAGED;
+    for (i = 0; i < placements.n_items; i++)
+        if (loaded.placements[i] < DYNAQ_WAIT || loaded.placements[i] > DYNAQ_SWEEP)
+            return DYNAQ_DAMAGED;
+    *policy = loaded;
+    return DYNAQ_OK;
+}
 
 static inline int dynaq_quotable(double value) { return value > 0 && value <= 1e15; }
 
@@ -101,7 +138,8 @@ static inline dynaq_status dynaq_limit_order(const dynaq_limit_policy *policy, i
     double shares = (double)remaining, ticks;
     int placement = DYNAQ_SWEEP;
     if (remaining < 0 || shares > policy->levels[policy->n_levels - 1]) return DYNAQ_BAD_POSITION;
-    if (period < 0 || !dynaq_on_tick(policy, quote.bid) || !dynaq_on_tick(policy, quote.ask)
+    if (period < 0) return DYNAQ_BAD_TIME;
+    if (!dynaq_on_tick(policy, quote.bid) || !dynaq_on_tick(policy, quote.ask)
         || !dynaq_quotable(quote.bid_size) || !dynaq_quotable(quote.ask_size)
         || !isfinite(quote.signed_volume))
         return DYNAQ_BAD_INPUT;

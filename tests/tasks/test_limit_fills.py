@@ -122,6 +122,11 @@ def test_a_lock_at_a_higher_price_leaves_no_stale_ask(tell):
     assert tell([(3, np.inf, 100)], [(2, 10.08, 900, 10.08, 900)]) == (100, 1008)
 
 
+def test_a_lock_is_no_way_to_the_front_of_a_queue(tell):
+    quotes = [(2, 10.03, 900, 10.03, 900), (4, 10.02, 500, 10.03, 900)]
+    assert tell([(3, 10.02, 100)], quotes, [(3.5, 10.02, 900), (5, 10.02, 520)]) == (20, 200.40)
+
+
 def test_makers_and_takers_pay_their_own_fees(tell):
     ours, fees = [(1, 10.01, 100), (3, np.inf, 100)], {"maker_fee": -0.002, "taker_fee": 0.003}
     assert tell(ours, trades=[(2, 10.00, 40)], **fees) == (100, 40 * 10.008 + 60 * 10.033)

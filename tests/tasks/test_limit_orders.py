@@ -56,6 +56,15 @@ def test_the_replay_agrees_with_the_exact_costs():
 
 
 @statistical
+def test_many_lots_over_long_periods_cost_what_one_does_where_the_book_is_deep():
+    task = dq.LimitOrders(shares=1050, seconds=1200)
+    quotes, trades = task.simulate(8000)
+    shortfalls = task.replay(quotes, trades).shortfalls["learned"]
+    ticks = shortfalls * quotes["bid"].asof(shortfalls.index) / 100
+    assert ticks.mean() == pytest.approx(exact_cost(12, 1), abs=3 * ticks.sem())
+
+
+@statistical
 def test_with_nothing_to_predict_it_claims_no_saving_over_the_best_rule():
     replays = [TASK.replay(*TASK.simulate(600, seed, strength=0)) for seed in range(40)]
     verdicts = [replay.savings["verdict"][replay.best_rule] for replay in replays]
@@ -197,6 +206,8 @@ def test_both_backends_give_the_same_bits():
         (lambda q, t: (q * 5, None), "multiple of 0.05"),
         (lambda q, t: (q.iloc[:300], None), "unbroken windows of 20 seconds"),
         (lambda q, t: (q.iloc[:0], None), "no quote"),
+        (lambda q, t: (q, t.iloc[:500]), "give both for the same times"),
+        (lambda q, t: (q.assign(bid_size=2, ask_size=2), t), "round lots"),
         (lambda q, t: (q, t * 2), "far from the quotes"),
         (lambda q, t: (q, t.shift(1, "D")), "far from the quotes"),
         (lambda q, t: (q, t.tz_localize("UTC")), "time zone"),

@@ -42,6 +42,13 @@ def scrambled(side):
     )
 
 
+def compiled_host(folder, compiler="cc"):
+    """The command that serves the folder's policy."""
+    flags = ["-Wall", "-Wextra", "-Werror", "-pedantic", f"-I{folder}", f"-I{dq.get_include()}"]
+    subprocess.run([*compiler.split(), *flags, HOST, "-lm", "-o", folder / "host"], check=True)
+    return [folder / "host", folder / "p.dynaq"]
+
+
 def situations(count=2000):
     random = np.random.default_rng(1)
     bids = random.integers(4000, 6000, count)
@@ -118,28 +125,35 @@ def test_a_saved_policy_serves_with_numpy_alone(tmp_path):
     assert printed == f"{fitted().order(1, 730, 49, 49.02, 400, 50)}\nset()\n"
 
 
-@pytest.mark.parametrize(("name", "value"), [("placements", 7), ("placements", -1), ("actions", 3)])
+@pytest.mark.parametrize(
+    ("name", "value"), [("placements", 7), ("placements", -1), ("actions", 99)]
+)
 def test_a_damaged_table_is_refused(tmp_path, name, value):
     settings, arrays = fitted()._state()
     arrays[name] = np.full_like(arrays[name], value)
     storage.write(tmp_path / "p.dynaq", "limit_orders", storage.State(settings, arrays))
     with pytest.raises(ValueError, match="damaged"):
         dq.load(tmp_path / "p.dynaq")
+    assert subprocess.run(compiled_host(tmp_path), input="", text=True).returncode == 1
 
 
 @pytest.mark.parametrize(
     ("side", "compiler"),
-    [("buy", "cc -std=c99"), ("sell", "c++ -x c++ -O3 -march=native -ffp-contract=fast")],
+    [
+        ("buy", "cc -std=c99"),
+        ("sell", "cc -std=c99 -DEXPORTED"),
+        ("sell", "c++ -x c++ -O3 -march=native -ffp-contract=fast"),
+    ],
 )
 def test_a_c_host_names_the_same_orders(tmp_path, side, compiler):
     policy = scrambled(side)
+    policy.save(tmp_path / "p.dynaq")
     (tmp_path / "policy.h").write_text(as_c_header(policy))
-    flags = ["-Wall", "-Wextra", "-Werror", "-pedantic", f"-I{tmp_path}", f"-I{dq.get_include()}"]
-    subprocess.run([*compiler.split(), *flags, HOST, "-lm", "-o", tmp_path / "host"], check=True)
+    host = compiled_host(tmp_path, compiler)
     refused = [(-1, 5, 49, 50, 1, 1, 0), (0, 1051, 49, 50, 1, 1, 0), (0, 5, "nan", 50, 1, 1, 0)]
     refused += [(0, 5, 49, 49.015, 1, 1, 0), (0, 5, 49, 50, 0, 1, 0)]
     lines = "".join(" ".join(map(str, row)) + "\n" for row in situations() + refused)
-    printed = subprocess.check_output([tmp_path / "host"], input=lines, text=True).splitlines()
+    printed = subprocess.check_output(host, input=lines, text=True).splitlines()
     expected = [policy.order(*row) for row in situations()]
     np.testing.assert_array_equal(np.loadtxt(printed[:-5]), expected)
     assert printed[-5:] == ["refused"] * 5

@@ -1,7 +1,7 @@
 {% set terms = saved.terms %}
 #include "dynaq_limit_orders.h"
 
-static const uint8_t {{ name }}_placements[] = {
+static const int32_t {{ name }}_placements[] = {
 {% for row in saved.placements.ravel().tolist() | batch(20) %}
     {{ row | join(", ") }},
 {% endfor %}

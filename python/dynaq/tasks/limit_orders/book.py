@@ -47,8 +47,9 @@ class Book(NamedTuple):
         starts_a_spell = np.diff(unsound, prepend=-2) > 1
         last_sound = np.maximum.accumulate(np.where(starts_a_spell, unsound - 1, 0))
         asks[unsound] = np.maximum(asks[last_sound], bids[unsound])
-        for values in (bids, bid_sizes, ask_sizes, mids):
-            values[unsound] = values[last_sound]
+        ask_sizes[unsound], mids[unsound] = ask_sizes[last_sound], mids[last_sound]
+        # Nor does it show the queues, so an order placed now waits for a sound one to do so.
+        bids[unsound], bid_sizes[unsound] = asks[unsound] - 1, np.inf
 
         scale = terms.ticks_per_unit
         prices = terms.sign * scale * trades.prices

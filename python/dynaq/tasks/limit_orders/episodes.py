@@ -18,6 +18,7 @@ from dynaq.tasks.windows import MIN_WINDOWS
 Decider: TypeAlias = Callable[[int, Floats, Snapshot], tuple[Any, Any]]
 
 MAX_SNAPSHOTS = 10_000_000
+_MOST_DEPTHS = 40
 
 
 class Episodes(NamedTuple):
@@ -44,7 +45,7 @@ class Episodes(NamedTuple):
         bids, asks, bid_sizes, ask_sizes = (values[rows] for values in quotes[1:5])
         volumes = trades.signed_volume(times - period, times)
         seen = Snapshot.of(terms, bids, asks, bid_sizes, ask_sizes, volumes)
-        depth = terms.depth or float(np.median([bid_sizes[:n_train], ask_sizes[:n_train]]))
+        depth = terms.depth or _usual_depth([bid_sizes[:n_train], ask_sizes[:n_train]], terms)
         book = Book.of(quotes, trades, terms, depth)
         earlier, later = (
             cls(terms, book, times[part], seen.at(part), book.mids[rows[part]], quotes.zone)
@@ -103,6 +104,18 @@ def _starts(quotes: Quotes, terms: LimitTerms, period: int) -> Ints:
     within_limit(size, MAX_SNAPSHOTS, "snapshots", "use longer periods or fewer days")
     places = np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
     return np.asarray(np.repeat(opens, counts) + length * places)
+
+
+def _usual_depth(sizes: list[Floats], terms: LimitTerms) -> float:
+    """An order far beyond it would be priced on this guess alone, and show a saving to match."""
+    depth = float(np.median(sizes))
+    if terms.shares > _MOST_DEPTHS * depth:
+        raise ValueError(
+            f"the quotes usually show {depth:,g} shares, and cannot tell what {terms.shares:,} "
+            "would cost; if their sizes are in round lots, multiply them; or else trade fewer "
+            "shares, or give the shares at each further tick as depth (--depth)"
+        )
+    return depth
 
 
 def _training_count(count: int, train: float | None, terms: LimitTerms) -> int:

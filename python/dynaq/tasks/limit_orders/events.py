@@ -12,6 +12,7 @@ from dynaq.tasks.limit_orders.terms import OFF_TICK, LimitTerms
 _TELLING_STEPS = 10  # prices that cover so many steps of their grid show what the tick is
 _STUB_TICKS, _STUB_RATIO = 100, 1.5  # a quote wider than both only holds a place
 _FAR_SPREADS = 5
+_TELLING_TRADES, _LEAST_COVERED = 100, 0.8  # so many trades must span this share of the quotes
 
 
 class Quotes(NamedTuple):
@@ -92,14 +93,22 @@ class Trades(NamedTuple):
             )
         before = np.maximum(np.searchsorted(quotes.times, times) - 1, 0)
         bids, asks = quotes.bids[before], quotes.asks[before]
-        quoted = quotes.two_sided[before] & (times > quotes.times[0]) & (times <= quotes.times[-1])
+        quoted = quotes.two_sided[before] & (bids < asks)
+        quoted &= (times > quotes.times[0]) & (times <= quotes.times[-1])
         above_mid = np.where(quoted, prices - (bids + asks) / 2, 0.0)
-        near = quoted & (np.abs(above_mid) <= _FAR_SPREADS * np.abs(asks - bids))
+        near = quoted & (np.abs(above_mid) <= _FAR_SPREADS * (asks - bids))
         if len(times) and 2 * np.count_nonzero(near) <= np.count_nonzero(quoted):
             raise ValueError(
                 "most trades are far from the quotes of their time; "
                 "check that both have the same symbol, days, time zone and unit of price"
             )
+        if len(times) >= _TELLING_TRADES:
+            first, last = np.searchsorted(quotes.times, times[[0, -1]])
+            if last - first < _LEAST_COVERED * len(quotes.times):
+                raise ValueError(
+                    f"the trades run from {frame.index[0]} to {frame.index[-1]}, but the quotes "
+                    f"from {quotes.time(0)} to {quotes.time(-1)}; give both for the same times"
+                )
         signs = np.sign(above_mid) * (np.abs(above_mid) > 1e-12 * prices)
         return cls(times, prices, sizes, signs)
 

@@ -174,7 +174,8 @@ class LimitOrderPolicy(Policy, Storable):
         return [values.tolist() for values in (self.levels, *self.grid.edges.values())]
 
     def _state(self) -> State:
-        return State({"terms": asdict(self.terms)}, self.arrays())
+        settings = {"terms": asdict(self.terms), "ticks_per_unit": self.terms.ticks_per_unit}
+        return State(settings, self.arrays())
 
     @classmethod
     def _restore(cls, state: State) -> Self:

@@ -40,6 +40,9 @@ def simulated_book(
     prices = {"bid": bids / scale, "ask": (bids + 1) / scale}
     sizes = {"bid_size": queue * (1 + imbalances), "ask_size": queue * (1 - imbalances)}
     quotes = pd.DataFrame(prices | {name: size.round() for name, size in sizes.items()}, times)
+    if terms.seconds / terms.periods > terms.max_gap:  # repeat them, or each pause is a halt
+        beats = pd.date_range(times[0], times[-1], freq=pd.Timedelta(seconds=terms.max_gap))
+        quotes = quotes.reindex(times.union(beats).rename("time"), method="ffill")
 
     swept = ~moved & (sweep_luck < 2 * SWEEP)
     traded = {"price": (bids + (sweep_luck < SWEEP)) / scale, "size": 3 * queue}

@@ -11,7 +11,7 @@ from dynaq.tasks.limit_orders.placements import Snapshot
 
 
 class Trials:
-    """Arrays have a value for each snapshot before a deadline, period by period. Costs are in ticks.
+    """Arrays hold each snapshot before a deadline, period by period. Costs are in ticks.
 
     Attributes
     ----------
