@@ -10,6 +10,7 @@ import typer
 import dynaq
 from dynaq.cli import (
     backtest,
+    bench,
     compare,
     demo,
     example,
@@ -41,6 +42,7 @@ for command in (
     portfolio.portfolio,
     options.options,
     example.example,
+    bench.bench,
 ):
     app.command()(command)
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dynaq._checks import real_number
+from dynaq._checks import MaybeNone, real_number
 from dynaq.rl.mdp import MDP
 
 MOVES = ((-1, 0), (0, 1), (1, 0), (0, -1))  # north, east, south, west
@@ -85,7 +85,7 @@ class GridWorld:
             rewards.reshape(self._moves.shape), np.isin(cells, list("G#C")), self.start,
         )  # fmt: skip
 
-    def path(self, policy: ArrayLike) -> list[int] | None:
+    def path(self, policy: ArrayLike) -> list[int] | MaybeNone:
         """Follow a policy from the start.
 
         Parameters

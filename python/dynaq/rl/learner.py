@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import numpy as np
 
 from dynaq import _core as core
-from dynaq._checks import Bools, Floats, Ints, flag, real_number, whole_number
+from dynaq._checks import Bools, Floats, Integer, Ints, MaybeNone, flag, real_number, whole_number
 from dynaq.rl import saving
 from dynaq.rl.gym import GymPlayer
 from dynaq.rl.history import Advance, History, TrainingRun
@@ -117,17 +117,17 @@ class QLearner(Storable):
 
     def __init__(
         self,
-        n_states: int,
-        n_actions: int,
+        n_states: Integer,
+        n_actions: Integer,
         gamma: float | None = None,
         alpha: RateSchedule | None = None,
         epsilon: RateSchedule | None = None,
         rule: Literal["q", "double", "sarsa", "expected_sarsa"] = "q",
-        planning_steps: int = 0,
+        planning_steps: Integer = 0,
         model: Literal["counts", "last"] = "counts",
         allowed: ArrayLike | None = None,
         initial_q: ArrayLike = 0.0,
-        seed: int | None = None,
+        seed: Integer | None = None,
         *,
         keep_model: bool = False,
         prioritized: bool = False,
@@ -137,7 +137,7 @@ class QLearner(Storable):
         average_reward: bool = False,
     ) -> None:
         settings = LearnerSettings(
-            n_states, n_actions, gamma, alpha, epsilon, rule, planning_steps, model,
+            n_states, n_actions, gamma, alpha, epsilon, rule, planning_steps, model,  # type: ignore[arg-type]
             keep_model, prioritized, priority_threshold, exploration_bonus,
             trace_decay, average_reward,
         )  # fmt: skip
@@ -200,7 +200,7 @@ class QLearner(Storable):
             self._engine.seek(self._cursor()._replace(epsilon_clock=clock))
 
     @property
-    def gain(self) -> float | None:
+    def gain(self) -> float | MaybeNone:
         """The estimate of the reward per step, with `average_reward`; otherwise None."""
         return self._cursor().reward_rate if self.average_reward else None
 
@@ -260,7 +260,7 @@ class QLearner(Storable):
         values = self.q if usable is None else np.where(usable, self.q, -np.inf)
         return np.asarray(values.argmax(axis=1), np.int64)
 
-    def start(self, state: int, allowed: ArrayLike | None = None) -> int:
+    def start(self, state: Integer, allowed: ArrayLike | None = None) -> int:
         """Begin an episode in your own loop. Nothing is learned.
 
         Parameters
@@ -283,12 +283,12 @@ class QLearner(Storable):
 
     def step(
         self,
-        next_state: int,
+        next_state: Integer,
         reward: float,
         terminated: bool = False,
-        taken: int | None = None,
+        taken: Integer | None = None,
         allowed: ArrayLike | None = None,
-    ) -> int | None:
+    ) -> int | MaybeNone:
         """Learn from the outcome of the last action, and choose the next.
 
         Parameters
@@ -349,10 +349,10 @@ class QLearner(Storable):
     def train(
         self,
         mdp: Any,
-        steps: int | None = None,
-        episodes: int | None = None,
+        steps: Integer | None = None,
+        episodes: Integer | None = None,
         *,
-        max_episode_steps: int | None = None,
+        max_episode_steps: Integer | None = None,
         tol: float | None = None,
         progress: bool | None = False,
         bins: Any = None,
@@ -511,7 +511,7 @@ class QLearner(Storable):
         finally:
             self._engine.use_schedules(self._settings, self._arrays.clocks)
 
-    def plan(self, n: int) -> None:
+    def plan(self, n: Integer) -> None:
         """Learn from the model alone. Nothing happens while the model is empty.
 
         Parameters

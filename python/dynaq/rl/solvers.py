@@ -6,7 +6,16 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from dynaq._checks import Bools, Floats, Ints, flag, one_of, positive_number, whole_number
+from dynaq._checks import (
+    Bools,
+    Floats,
+    Ints,
+    MaybeNone,
+    flag,
+    one_of,
+    positive_number,
+    whole_number,
+)
 from dynaq.rl.average import solve_average
 from dynaq.rl.discounted import solve_discounted
 from dynaq.rl.mdp import MAX_PAIRS, MDP
@@ -42,7 +51,7 @@ class Solution:
     values: Floats
     policy: Ints
     error_bound: float
-    gain: float | None = None
+    gain: float | MaybeNone = None
 
 
 def solve(
