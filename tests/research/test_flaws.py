@@ -158,3 +158,14 @@ def test_no_later_bar_changes_a_target_that_is_sized_by_risk():
     closes = simulate.random_walk(900)["close"].set_axis(times)
     whole, part = (dq.backtest(closes[:n], np.ones(n), sizing=dq.Risk()) for n in (900, 190))
     assert whole.targets[:190].equals(part.targets)
+
+
+def test_a_feature_that_leaks_plainly_in_some_symbols_is_a_leak_in_all():
+    random, panel = np.random.default_rng(9), {}
+    for seed in range(10):
+        closes = simulate.random_walk(1500, seed=seed)["close"]
+        noise = random.normal(0, 0.025 if seed < 2 else 0.06, 1500)
+        panel[seed] = pd.DataFrame({"close": closes, "x": closes.pct_change().shift(-2) + noise})
+    result = dq.walk_forward(dq.Strategy(["x"], costs=dq.Costs(0)), panel)
+    assert result.verdict == "suspect"
+    assert "'x' knows the coming move" in result.doubts[0]

@@ -21,11 +21,23 @@ _FEATURE_LIMIT, _POSITION_LIMIT, _PRICE_LIMIT = 0.68, 0.55, 0.45
 # A leak lets go of each move once it has happened. A signal that does so has lower limits.
 _LETTING_GO, _LOWER_LIMIT = 0.15, 0.72
 _FEWEST_SPELLS, _SPELL_LIMIT = 20, 0.7
+_MANY = 0.1
 _RIDGE = 1e-9
 
 
 def foresight(records: Sequence[Record], judges_targets: bool) -> Iterator[Flaw]:
-    """With `judges_targets`, the targets may rest on more than the record's own past prices."""
+    """With `judges_targets`, the targets may rest on more than the record's own past prices.
+
+    What plainly leaks in many of a panel's symbols leaks in the others too, if more faintly.
+    """
+    leaks = {flaw.record: flaw for flaw in _leaks(records, judges_targets)}
+    yield from leaks.values()
+    if leaks and len(leaks) >= _MANY * len(records):
+        faint = next(iter(leaks.values()))._replace(is_its_own=False)
+        yield from (faint._replace(record=r, gains=r.gains) for r in records if r not in leaks)
+
+
+def _leaks(records: Sequence[Record], judges_targets: bool) -> Iterator[Flaw]:
     for record in records:
         signals = [
             (f"the feature {name!r}", values, _FEATURE_LIMIT)

@@ -60,7 +60,8 @@ class Inquiry:
             return ""
         by_cause = pd.Series([flaw.gains.sum() for flaw in flaws], [flaw.cause for flaw in flaws])
         cause = by_cause.groupby(level=0).sum().idxmax()
-        alike = sorted((f for f in flaws if f.cause == cause), key=lambda flaw: -flaw.gains.sum())
+        alike = [flaw for flaw in flaws if flaw.cause == cause]
+        alike.sort(key=lambda flaw: (not flaw.is_its_own, -flaw.gains.sum()))
         names = [flaw.record.name for flaw in alike if flaw.record.name is not None]
         where = f" in {listed(names, 3)}" if names else ""
         whose = f"in {listed(names[:1])}, " if len(names) > 1 else ""
@@ -192,19 +193,22 @@ def _as_one_spread(records: Sequence[Record]) -> list[Record]:
     if len(rows) - tested < _FEWEST_BARS or correlation(held, hedge) > _HEDGED:
         return []
     ratio = regress(held[tested:], hedge[tested:])[0]
-    level = np.log if first.fractional else np.asarray
+
+    def hedged(one: Floats, other: Floats) -> Floats:
+        one, other = one[ours], other[theirs]
+        return one * other**ratio if first.fractional else one + ratio * other
+
     spread = replace(
         first,
         name=f"{first.name} less {second.name}",
         rows=rows,
         times=first.times[ours],
-        closes=level(first.closes[ours]) + ratio * level(second.closes[theirs]),
-        fills=level(first.fills[ours]) + ratio * level(second.fills[theirs]),
+        closes=hedged(first.closes, second.closes),
+        fills=hedged(first.fills, second.fills),
         volumes=None,
         held=held,
         features={name: values[ours] for name, values in first.features.items()},
         first_tested=tested,
         cost=first.cost - ratio * second.cost,
-        fractional=False,
     )
     return [spread]

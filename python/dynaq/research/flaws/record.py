@@ -94,6 +94,7 @@ class Flaw(NamedTuple):
     cause: str
     evidence: str
     cure: str
+    is_its_own: bool = True  # False if the evidence is another record's
 
 
 def earlier(values: Floats, bars: int) -> Floats:
