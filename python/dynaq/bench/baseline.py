@@ -25,7 +25,7 @@ def environment() -> dict[str, str]:
     }
 
 
-class Baseline(NamedTuple):
+class EarlierRun(NamedTuple):
     costs: dict[str, float]
     environment: dict[str, str]
 

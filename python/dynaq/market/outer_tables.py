@@ -1,5 +1,7 @@
 """A copy of a function for which the tables that it reads from outside end at a given time."""
 
+from __future__ import annotations
+
 import copy
 import inspect
 from collections.abc import Iterator
@@ -7,7 +9,7 @@ from functools import partial
 from types import CellType, CodeType, FunctionType, MethodType
 from typing import Any
 
-import pandas as pd
+from dynaq._pandas import pd
 
 _DEEPEST = 8  # steps from the function to a table
 _MOST_ITEMS = 2000  # a larger container holds data of its own, not tables
