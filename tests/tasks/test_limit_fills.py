@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import dynaq as dq
-from dynaq.tasks.limit_orders.book import Book, Orders
+from dynaq.tasks.limit_orders.book import OrderBook, Orders
 from dynaq.tasks.limit_orders.events import Quotes, Trades
 from limit_books import OPEN, quotes_of, trades_of
 from support import on_both_backends
@@ -20,7 +20,7 @@ def orders_in(quotes, trades, shares, side="buy", **settings):
         quotes = [(t, 20 - ask, asked, 20 - bid, bids) for t, bid, bids, ask, asked in quotes]
         trades = [(t, 20 - price, size) for t, price, size in trades]
     quotes = Quotes.of(quotes_of(*quotes), task)
-    book = Book.of(quotes, Trades.of(trades_of(*trades), quotes), task, depth=100.0)
+    book = OrderBook.of(quotes, Trades.of(trades_of(*trades), quotes), task, depth=100.0)
     return Orders(book, np.array([OPEN.value]), shares)
 
 

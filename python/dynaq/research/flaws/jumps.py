@@ -9,7 +9,7 @@ import pandas as pd
 from dynaq._checks import Bools, Floats, Ints
 from dynaq.market.bars import stamp
 from dynaq.market.panel import Panel
-from dynaq.research.flaws.record import Flaw, Record
+from dynaq.research.flaws.record import Flaw, TrackRecord
 
 _SLIGHT_JUMP, _JUMP, _PLAIN_JUMP = 2.0, 3.5, 8.0  # deviations
 # A jump is undone if one as large follows the other way: soon, or for a plain one at any time.
@@ -22,7 +22,7 @@ _LEAST_SPLIT = 1.45
 _MOST_NAMED = 5
 
 
-def bad_ticks(records: Sequence[Record]) -> Iterator[Flaw]:
+def bad_ticks(records: Sequence[TrackRecord]) -> Iterator[Flaw]:
     """A wrong price jumps away and then back, while a real crash stays."""
     for record in records:
         moves = np.log1p(record.moves) if record.fractional else record.moves
@@ -49,7 +49,7 @@ def bad_ticks(records: Sequence[Record]) -> Iterator[Flaw]:
             )
 
 
-def payouts(records: Sequence[Record]) -> Iterator[Flaw]:
+def payouts(records: Sequence[TrackRecord]) -> Iterator[Flaw]:
     """Dividends and futures' rolls come by the calendar. Small ones show only in what was held."""
     for record in records:
         sizes, tested = record.moves / record.deviations, record.held[record.first_tested :]
@@ -71,7 +71,7 @@ def payouts(records: Sequence[Record]) -> Iterator[Flaw]:
                 )
 
 
-def foreseen_jumps(records: Sequence[Record]) -> Iterator[Flaw]:
+def foreseen_jumps(records: Sequence[TrackRecord]) -> Iterator[Flaw]:
     """A true edge tilts ordinary moves. Real jumps are news, and take everybody by surprise."""
     for record in records:
         gains = record.gains * (np.abs(record.moves) > _SLIGHT_JUMP * record.deviations)
@@ -90,7 +90,7 @@ def foreseen_jumps(records: Sequence[Record]) -> Iterator[Flaw]:
             )
 
 
-def splits(records: Sequence[Record]) -> Iterator[Flaw]:
+def splits(records: Sequence[TrackRecord]) -> Iterator[Flaw]:
     for record in records:
         if not len(rows := _split_rows(record.times, record.closes, record.volumes)):
             continue

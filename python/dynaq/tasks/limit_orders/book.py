@@ -19,7 +19,7 @@ _ORDER = np.dtype(
 )
 
 
-class Book(NamedTuple):
+class OrderBook(NamedTuple):
     """Prices and fees are in ticks. For a sale, prices are negated and the sides are swapped."""
 
     quote_times: Ints
@@ -72,7 +72,7 @@ class Book(NamedTuple):
 class Orders:
     """Parent orders that start at `times`. Each is alone in the market, with one order resting."""
 
-    def __init__(self, book: Book, times: Ints, shares: float) -> None:
+    def __init__(self, book: OrderBook, times: Ints, shares: float) -> None:
         self.book, self.records = book, np.zeros(len(times), _ORDER)
         self.records["left"], self.records["price"] = shares, -np.inf
         self.records["quote"] = book.rows(times)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from dynaq._checks import Floats, Ints, real_number, within_limit
-from dynaq.tasks.limit_orders.book import Book, Orders
+from dynaq.tasks.limit_orders.book import OrderBook, Orders
 from dynaq.tasks.limit_orders.events import Quotes, Trades
 from dynaq.tasks.limit_orders.placements import Snapshot
 from dynaq.tasks.limit_orders.terms import LimitTerms, nanoseconds
@@ -25,7 +25,7 @@ class Episodes(NamedTuple):
     """Windows that do not overlap. Arrays are by (window, period), with the deadline last."""
 
     terms: LimitTerms
-    book: Book
+    book: OrderBook
     times: Ints
     seen: Snapshot
     mids: Floats
@@ -46,7 +46,7 @@ class Episodes(NamedTuple):
         volumes = trades.signed_volume(times - period, times)
         seen = Snapshot.of(terms, bids, asks, bid_sizes, ask_sizes, volumes)
         depth = terms.depth or _usual_depth([bid_sizes[:n_train], ask_sizes[:n_train]], terms)
-        book = Book.of(quotes, trades, terms, depth)
+        book = OrderBook.of(quotes, trades, terms, depth)
         earlier, later = (
             cls(terms, book, times[part], seen.at(part), book.mids[rows[part]], quotes.zone)
             for part in (slice(n_train), slice(n_train, None))
