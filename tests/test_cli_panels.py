@@ -9,7 +9,7 @@ import dynaq as dq
 from dynaq.cli import main
 from support import closes_of
 
-PANEL = dq.simulate.shared_effect("reversal", 700, 3, strength=0.7)
+PANEL = dq.simulate.shared_effect("reversal", 700, 3, strength=0.3, seed=2)
 QUICK = "--feature price_over_ema(5) --train 400 --test 300"
 
 

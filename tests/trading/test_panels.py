@@ -66,12 +66,12 @@ def test_sizing_by_risk_alone_is_no_edge():
 
 def test_a_feature_earns_its_place_only_after_costs():
     used = [dq.Strategy(FEW, costs=dq.Costs(bps)).fit(STRONG).influence() for bps in (1, 200)]
-    assert used[0].index[0].startswith("price_over_ema(5)")
-    assert used[0].iloc[0] < 0
+    assert used[0]["price_over_ema(5)"] < 0
+    assert (used[0] < 0).all()
     assert used[1].empty
 
 
-def test_a_dear_symbol_is_traded_less():
+def test_a_dear_symbol_is_traded_less_and_does_not_hide_the_edge_in_the_others():
     costs = dq.Costs(bps=dict.fromkeys(STRONG, 0.5) | {"S01": 100})
     strategy = dq.Strategy(FEW, costs=costs, sizing="units").fit(STRONG)
     turnover = strategy.targets(STRONG).diff().abs().sum()
@@ -184,8 +184,9 @@ def test_a_pooled_strategy_is_saved_whole(tmp_path, learner):
 
 @pytest.mark.one_backend("Q-learning's passes take the twin many seconds")
 def test_every_learner_and_forecaster_pools():
+    panel = simulate.shared_effect("reversal", 600, 5, strength=0.35)
     table = dq.compare(
-        STRONG, ["dyna", "q", "linear"], 300, 300, features="expected", fill="close"
+        panel, ["dyna", "q", "linear"], 300, 300, features="expected", fill="close"
     ).table
     assert table["verdict"].tolist() == ["edge"] * 3
     assert table.loc["linear", "correlation_out"] > 0.15

@@ -12,6 +12,7 @@ from dynaq.market.scores import Forecast
 from dynaq.trading.observations import Observations
 
 _LARGEST_MOVE = 6.0  # deviations; one bad tick must not outweigh years of bars
+_DEAR = 0.25  # deviations a trade: several times what any lasting effect earns in a bar
 _CELLS_AT_ONCE = 1 << 16
 
 
@@ -89,9 +90,11 @@ class PooledObservations(Observations):
     def _fill(self, found: Portfolios, start: int, stop: int) -> None:
         bars, moves = slice(start, stop), self._moves_from(start, stop)
         risk, tradable = self.risk[bars], ~(np.isnan(moves) | self[bars].closed)
+        unit_costs = risk.costs / risk.deviations
+        weights = _less_for_the_dear(risk.shares, unit_costs)
         shares, gains, costs = (
-            np.where(tradable, risk.shares * factor, 0.0).astype(np.float32)
-            for factor in (1.0, moves, risk.costs / risk.deviations)
+            np.where(tradable, weights * factor, 0.0).astype(np.float32)
+            for factor in (1.0, moves, unit_costs)
         )
         found.holding[bars] = np.where(tradable.any(axis=1), gains.sum(axis=1), np.nan)
         later = slice(max(start, 1), stop)  # nothing comes before the very first bar
@@ -100,3 +103,12 @@ class PooledObservations(Observations):
             found.means[bars, i] = np.einsum("ij,ij->i", scores[bars], shares)
             turnover = np.abs(scores[later] - scores[later.start - 1 : stop - 1])
             found.costs[later, i] = np.einsum("ij,ij->i", turnover, costs[later.start - start :])
+
+
+def _less_for_the_dear(shares: Floats, costs: Floats) -> Floats:
+    """The planner will hardly trade a dear symbol, so its costs must not hide the others' edge."""
+    if not (costs > _DEAR).any():
+        return shares
+    kept = shares * (_DEAR / np.fmax(costs, _DEAR)) ** 2
+    totals = kept.sum(axis=1, keepdims=True)
+    return np.asarray(kept / np.where(totals > 0, totals, 1.0))
