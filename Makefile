@@ -56,9 +56,10 @@ oldest:
 emulate:
 	$(PYTHON) -m venv "$(CACHE)/tools"
 	"$(CACHE)/tools/bin/pip" install -q --upgrade setuptools Cython uv ziglang
-	for platform in $(PLATFORMS); do \
-		$(ONE_THREAD) "$(CACHE)/tools/bin/python" .ci/emulate.py "$(CACHE)" $$platform -n auto || exit; \
-	done
+	status=0; for platform in $(PLATFORMS); do \
+		$(ONE_THREAD) "$(CACHE)/tools/bin/python" .ci/emulate.py "$(CACHE)" $$platform -n auto \
+			|| status=1; \
+	done; exit $$status
 
 # The sdist, and from it the wheel.
 dist: $(BIN)/pip

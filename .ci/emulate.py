@@ -18,7 +18,9 @@ PYTHON = "3.12"
 
 
 def run(*command, **variables):
-    subprocess.run(list(map(str, command)), check=True, env=os.environ | variables)
+    words = list(map(str, command))
+    if subprocess.run(words, env=os.environ | variables).returncode:
+        sys.exit(f"failed: {shlex.join(words)}")
 
 
 class Aarch64:
@@ -61,7 +63,9 @@ class Windows:
         (self.home / "DLLs/_wmi.pyd").unlink(missing_ok=True)  # Wine 8 cannot run it
         prefix = str(self.home.with_name("wine"))
         wine = {"WINEPREFIX": prefix, "WINEDEBUG": "-all", "WINEDLLOVERRIDES": "ucrtbase=n,b"}
-        run("wine", self.home / "python.exe", *arguments, **variables, **wine)
+        # Under Wine, Python cannot start with its streams redirected to files, but takes pipes.
+        piped = ("bash", "-o", "pipefail", "-c", 'true | "$@" 2>&1 | cat', "piped")
+        run(*piped, "wine", self.home / "python.exe", *arguments, **variables, **wine)
 
 
 PLATFORMS = {"aarch64": Aarch64, "windows": Windows}
