@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dynaq._checks import Bools, Floats
-from dynaq._fallback._indicators import Indicator, update_mean
+from dynaq._fallback._indicators import RunningIndicator, update_mean
 
 
 def _total(values: Floats) -> float:
@@ -77,7 +77,7 @@ def scores(
 ) -> None:
     values = np.empty(closes.shape)
     for symbol, own in enumerate(memory):
-        indicator, (count, price, value) = Indicator(row.tolist(), own[3:]), own[:3].tolist()
+        indicator, (count, price, value) = RunningIndicator(row.tolist(), own[3:]), own[:3].tolist()
         for bar, close in enumerate(closes[:, symbol].tolist()):
             if not math.isnan(close):
                 count, price, value = count + 1, close, indicator.update(int(count), price, close)

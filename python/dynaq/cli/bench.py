@@ -32,14 +32,14 @@ def bench(
     as_json: AsJson = False,
 ) -> None:
     """Time the main calls beside a fixed reference loop."""
-    from dynaq.bench.baseline import Baseline, environment
+    from dynaq.bench.baseline import EarlierRun, environment
     from dynaq.bench.cases import CASES
     from dynaq.bench.timing import time_cases
 
     names = [one_of("--case", name, CASES) for name in cases or CASES]
     positive_number("--tolerance", tolerance)
     real_number("--seconds", seconds, 0, _MOST_SECONDS)
-    earlier = Baseline.read(baseline) if baseline else Baseline({}, environment())
+    earlier = EarlierRun.read(baseline) if baseline else EarlierRun({}, environment())
     if baseline and earlier.costs.keys().isdisjoint(names):
         raise ValueError(f"{baseline} has none of these cases; make a new baseline")
     for difference in earlier.differences():

@@ -39,7 +39,7 @@ class Panel:
     symbols: pd.Index[Any] | None = None  # None for the bars of one asset
     spreads: Floats | None = None  # from the column that the costs name
     name: str = ""  # the symbol of one asset's bars, if the file that they came from gave it
-    volumes: "Sequence[pd.Series[Any] | None]" = ()  # by symbol, on each one's own times
+    volumes: Sequence[pd.Series[Any] | None] = ()  # by symbol, on each one's own times
 
     @classmethod
     def of(cls, data: Any, terms: Terms) -> Self:
@@ -188,8 +188,6 @@ def _spreads(symbol: Hashable, bars: pd.DataFrame, terms: Terms) -> Floats:
     if (unsound := ~(np.isfinite(spreads) & (spreads >= 0)) & ~np.isnan(closes)).any():
         time = stamp(bars.index[int(unsound.argmax())])
         raise ValueError(f"the spread{whose} on {time} is missing or negative; correct it")
-    if not len(bars):
-        return spreads
     if not len(bars):
         return spreads
     usual, price = np.nanmean(spreads) * terms.costs.spread_unit, np.nanmean(np.abs(closes))
