@@ -27,6 +27,7 @@ class Aarch64:
     tools = ("qemu-aarch64", "aarch64-linux-gnu-gcc")
     conda_platform, wheel_platform = "linux-aarch64", "aarch64-manylinux_2_28"
     packages, suffix = f"lib/python{PYTHON}/site-packages", ".so"
+    pins = ()
 
     def __init__(self, home):
         self.home = home
@@ -48,6 +49,7 @@ class Windows:
     tools = ("wine",)
     conda_platform, wheel_platform = "win-64", "x86_64-pc-windows-msvc"
     packages, suffix = "Lib/site-packages", ".pyd"
+    pins = ("typer==0.27.3",)  # later ones need pydantic, whose DLL does not load under Wine 8
 
     def __init__(self, home):
         self.home = home
@@ -80,7 +82,7 @@ def install_libraries(platform):
     uv = (sys.executable, "-m", "uv", "pip", "install", "--cache-dir", home.with_name("uv"))
     wheels = ("--python-version", PYTHON, "--python-platform", platform.wheel_platform)
     where = ("--only-binary", ":all:", "--target", home / platform.packages)
-    wanted = ("-r", "pyproject.toml", "pytest", "pytest-xdist", "hypothesis")
+    wanted = ("-r", "pyproject.toml", "pytest", "pytest-xdist", "hypothesis", *platform.pins)
     run(*uv, "--quiet", *wheels, *where, *wanted, UV_SYSTEM_CERTS="1")
 
 
@@ -104,10 +106,9 @@ def main(cache, name, *pytest_options):
     if missing := [tool for tool in ("micromamba", *platform.tools) if not shutil.which(tool)]:
         sys.exit(f"{', '.join(missing)} not found\n\n{__doc__}")
     install_libraries(platform)
-    library = Path("build", name).resolve()
-    build_package(platform, library / "dynaq")
+    build_package(platform, platform.home / platform.packages / "dynaq")
     pytest = ("-m", "pytest", "-q", "--parity", "-p", "no:cacheprovider", *pytest_options)
-    platform.python(*pytest, PYTHONPATH=str(library), DYNAQ_BACKEND="compiled")
+    platform.python(*pytest, PYTHONPATH="", DYNAQ_BACKEND="compiled")
 
 
 if __name__ == "__main__":
