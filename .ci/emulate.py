@@ -18,13 +18,16 @@ PYTHON = "3.12"
 
 
 def run(*command, **variables):
-    subprocess.run(list(map(str, command)), check=True, env=os.environ | variables)
+    words = list(map(str, command))
+    if subprocess.run(words, env=os.environ | variables).returncode:
+        sys.exit(f"failed: {shlex.join(words)}")
 
 
 class Aarch64:
     tools = ("qemu-aarch64", "aarch64-linux-gnu-gcc")
     conda_platform, wheel_platform = "linux-aarch64", "aarch64-manylinux_2_28"
     packages, suffix = f"lib/python{PYTHON}/site-packages", ".so"
+    pins = ()
 
     def __init__(self, home):
         self.home = home
@@ -46,6 +49,7 @@ class Windows:
     tools = ("wine",)
     conda_platform, wheel_platform = "win-64", "x86_64-pc-windows-msvc"
     packages, suffix = "Lib/site-packages", ".pyd"
+    pins = ("typer==0.27.3",)  # later ones need pydantic, whose DLL does not load under Wine 8
 
     def __init__(self, home):
         self.home = home
@@ -61,7 +65,9 @@ class Windows:
         (self.home / "DLLs/_wmi.pyd").unlink(missing_ok=True)  # Wine 8 cannot run it
         prefix = str(self.home.with_name("wine"))
         wine = {"WINEPREFIX": prefix, "WINEDEBUG": "-all", "WINEDLLOVERRIDES": "ucrtbase=n,b"}
-        run("wine", self.home / "python.exe", *arguments, **variables, **wine)
+        # Under Wine, Python cannot start with its streams redirected to files, but takes pipes.
+        piped = ("bash", "-o", "pipefail", "-c", 'true | "$@" 2>&1 | cat', "piped")
+        run(*piped, "wine", self.home / "python.exe", *arguments, **variables, **wine)
 
 
 PLATFORMS = {"aarch64": Aarch64, "windows": Windows}
@@ -76,7 +82,7 @@ def install_libraries(platform):
     uv = (sys.executable, "-m", "uv", "pip", "install", "--cache-dir", home.with_name("uv"))
     wheels = ("--python-version", PYTHON, "--python-platform", platform.wheel_platform)
     where = ("--only-binary", ":all:", "--target", home / platform.packages)
-    wanted = ("-r", "pyproject.toml", "pytest", "pytest-xdist", "hypothesis")
+    wanted = ("-r", "pyproject.toml", "pytest", "pytest-xdist", "hypothesis", *platform.pins)
     run(*uv, "--quiet", *wheels, *where, *wanted, UV_SYSTEM_CERTS="1")
 
 
@@ -100,10 +106,9 @@ def main(cache, name, *pytest_options):
     if missing := [tool for tool in ("micromamba", *platform.tools) if not shutil.which(tool)]:
         sys.exit(f"{', '.join(missing)} not found\n\n{__doc__}")
     install_libraries(platform)
-    library = Path("build", name).resolve()
-    build_package(platform, library / "dynaq")
+    build_package(platform, platform.home / platform.packages / "dynaq")
     pytest = ("-m", "pytest", "-q", "--parity", "-p", "no:cacheprovider", *pytest_options)
-    platform.python(*pytest, PYTHONPATH=str(library), DYNAQ_BACKEND="compiled")
+    platform.python(*pytest, PYTHONPATH="", DYNAQ_BACKEND="compiled")
 
 
 if __name__ == "__main__":

@@ -1,9 +1,13 @@
+import inspect
 import re
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from support import BACKENDS, using
+
+PARITY_FILE = r'on_both_backends|\busing\(|"stored"'
+PARITY_TEST = r"(?i)backends|\busing\(|same_(bits|targets|trades)|stored_stream"
 
 settings.register_profile(
     "seeded",
@@ -21,24 +25,22 @@ def pytest_addoption(parser):
 
 
 def pytest_ignore_collect(collection_path, config):
-    """A parity file switches between the backends, or reads what a release stored."""
+    """Files without a parity test are not imported, so their libraries need not be installed."""
     if config.getoption("parity") and collection_path.match("test_*.py"):
-        source = collection_path.read_text(encoding="utf-8")
-        return not re.search(r'on_both_backends|\busing\(|"stored"', source) or None
+        return not re.search(PARITY_FILE, collection_path.read_text("utf-8")) or None
     return None
 
 
 def pytest_collection_modifyitems(config, items):
-    """In those files, --parity leaves out the long tests and the second run on the twin."""
+    """A parity test switches between the backends, or holds the core to stored answers."""
 
-    def is_wanted(item):
-        marker = item.get_closest_marker("one_backend")
-        is_compiled = item.callspec.params["backend"] == "compiled"
-        return is_compiled and (not marker or "compares" in marker.args[0])
+    def is_parity(item):
+        source = inspect.getsource(item.function)
+        return item.callspec.params["backend"] == "compiled" and re.search(PARITY_TEST, source)
 
     if config.getoption("parity"):
-        config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
-        items[:] = filter(is_wanted, items)
+        config.hook.pytest_deselected(items=[item for item in items if not is_parity(item)])
+        items[:] = filter(is_parity, items)
 
 
 def pytest_generate_tests(metafunc):

@@ -132,15 +132,19 @@ def test_a_table_of_closes_is_a_dict_of_them_and_one_symbol_is_a_panel_of_one():
         assert one.equity.equals(alone.equity)
 
 
-STRATEGIES = [
-    dq.Strategy(FEW, sizing=dq.Risk(0.2, 2, 0.8, 0.1)),
-    dq.Strategy(FEW, sizing="fraction", extra_features=["volume", "rank(rsi(5))"], fill="close"),
-    dq.ForecastStrategy(features=FEW),
-]
+STRATEGIES = st.sampled_from(
+    [
+        dq.Strategy(FEW, sizing=dq.Risk(0.2, 2, 0.8, 0.1)),
+        dq.Strategy(
+            FEW, sizing="fraction", extra_features=["volume", "rank(rsi(5))"], fill="close"
+        ),
+    ]
+)
+FORECASTERS = st.builds(lambda: dq.ForecastStrategy(features=FEW))  # --parity has no scikit-learn
 
 
 @settings(max_examples=8)
-@given(st.sampled_from(STRATEGIES), st.integers(160, 380), st.integers(0, 99), st.booleans())
+@given(STRATEGIES | FORECASTERS, st.integers(160, 380), st.integers(0, 99), st.booleans())
 def test_no_later_bar_of_any_symbol_changes_an_earlier_target(strategy, cut, seed, vanish):
     panel, other = (
         ragged(simulate.shared_effect("reversal", 400, 4, 0.7, seed=seed + i), seed + i)
