@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import dynaq as dq
-from dynaq.tasks.limit_orders.book import Book, Orders
+from dynaq.tasks.limit_orders.book import OrderBook, Orders
 from dynaq.tasks.limit_orders.events import Quotes, Trades
 from limit_books import OPEN, quotes_of, trades_of
 from support import on_both_backends
@@ -20,7 +20,7 @@ def orders_in(quotes, trades, shares, side="buy", **settings):
         quotes = [(t, 20 - ask, asked, 20 - bid, bids) for t, bid, bids, ask, asked in quotes]
         trades = [(t, 20 - price, size) for t, price, size in trades]
     quotes = Quotes.of(quotes_of(*quotes), task)
-    book = Book.of(quotes, Trades.of(trades_of(*trades), quotes), task, depth=100.0)
+    book = OrderBook.of(quotes, Trades.of(trades_of(*trades), quotes), task, depth=100.0)
     return Orders(book, np.array([OPEN.value]), shares)
 
 
@@ -120,6 +120,11 @@ def test_locked_and_crossed_quotes_give_nothing(tell, bid_and_ask):
 
 def test_a_lock_at_a_higher_price_leaves_no_stale_ask(tell):
     assert tell([(3, np.inf, 100)], [(2, 10.08, 900, 10.08, 900)]) == (100, 1008)
+
+
+def test_a_lock_is_no_way_to_the_front_of_a_queue(tell):
+    quotes = [(2, 10.03, 900, 10.03, 900), (4, 10.02, 500, 10.03, 900)]
+    assert tell([(3, 10.02, 100)], quotes, [(3.5, 10.02, 900), (5, 10.02, 520)]) == (20, 200.40)
 
 
 def test_makers_and_takers_pay_their_own_fees(tell):

@@ -56,6 +56,15 @@ def test_the_replay_agrees_with_the_exact_costs():
 
 
 @statistical
+def test_many_lots_over_long_periods_cost_what_one_does_where_the_book_is_deep():
+    task = dq.LimitOrders(shares=1050, seconds=1200)
+    quotes, trades = task.simulate(8000)
+    shortfalls = task.replay(quotes, trades).shortfalls["learned"]
+    ticks = shortfalls * quotes["bid"].asof(shortfalls.index) / 100
+    assert ticks.mean() == pytest.approx(exact_cost(12, 1), abs=3 * ticks.sem())
+
+
+@statistical
 def test_with_nothing_to_predict_it_claims_no_saving_over_the_best_rule():
     replays = [TASK.replay(*TASK.simulate(600, seed, strength=0)) for seed in range(40)]
     verdicts = [replay.savings["verdict"][replay.best_rule] for replay in replays]
@@ -73,6 +82,15 @@ def test_signed_volume_earns_a_place_where_it_foretells_the_move():
     assert policy.variables == ["signed_volume"]
     assert policy.order(5, 100, 50.00, 50.01, 500, 500, signed_volume=1) == (50.01, 100)
     assert policy.order(5, 100, 50.00, 50.01, 500, 500, signed_volume=-1)[0] <= 50.00
+
+
+def test_it_stays_in_a_queue_that_takes_several_periods_to_clear():
+    # Sellers trade 100 of the 350 ahead in each period, so only an order that stays is ever filled.
+    quotes = quotes_of(*((second, 10.00, 350, 10.01, 350) for second in range(1300)))
+    trades = trades_of(*((second + 0.5, 10.00, 100) for second in range(0, 1300, 5)))
+    assert TASK.replay(quotes, trades).shortfalls["learned"].to_numpy() == pytest.approx(
+        1e4 * (10.00 / 10.005 - 1)
+    )
 
 
 def test_on_a_still_book_every_way_pays_half_the_spread():
@@ -188,6 +206,8 @@ def test_both_backends_give_the_same_bits():
         (lambda q, t: (q * 5, None), "multiple of 0.05"),
         (lambda q, t: (q.iloc[:300], None), "unbroken windows of 20 seconds"),
         (lambda q, t: (q.iloc[:0], None), "no quote"),
+        (lambda q, t: (q, t.iloc[:500]), "give both for the same times"),
+        (lambda q, t: (q.assign(bid_size=2, ask_size=2), t), "round lots"),
         (lambda q, t: (q, t * 2), "far from the quotes"),
         (lambda q, t: (q, t.shift(1, "D")), "far from the quotes"),
         (lambda q, t: (q, t.tz_localize("UTC")), "time zone"),

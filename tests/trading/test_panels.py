@@ -66,12 +66,12 @@ def test_sizing_by_risk_alone_is_no_edge():
 
 def test_a_feature_earns_its_place_only_after_costs():
     used = [dq.Strategy(FEW, costs=dq.Costs(bps)).fit(STRONG).influence() for bps in (1, 200)]
-    assert used[0].index[0].startswith("price_over_ema(5)")
-    assert used[0].iloc[0] < 0
+    assert used[0]["price_over_ema(5)"] < 0
+    assert (used[0] < 0).all()
     assert used[1].empty
 
 
-def test_a_dear_symbol_is_traded_less():
+def test_a_dear_symbol_is_traded_less_and_does_not_hide_the_edge_in_the_others():
     costs = dq.Costs(bps=dict.fromkeys(STRONG, 0.5) | {"S01": 100})
     strategy = dq.Strategy(FEW, costs=costs, sizing="units").fit(STRONG)
     turnover = strategy.targets(STRONG).diff().abs().sum()
@@ -132,15 +132,19 @@ def test_a_table_of_closes_is_a_dict_of_them_and_one_symbol_is_a_panel_of_one():
         assert one.equity.equals(alone.equity)
 
 
-STRATEGIES = [
-    dq.Strategy(FEW, sizing=dq.Risk(0.2, 2, 0.8, 0.1)),
-    dq.Strategy(FEW, sizing="fraction", extra_features=["volume", "rank(rsi(5))"], fill="close"),
-    dq.ForecastStrategy(features=FEW),
-]
+STRATEGIES = st.sampled_from(
+    [
+        dq.Strategy(FEW, sizing=dq.Risk(0.2, 2, 0.8, 0.1)),
+        dq.Strategy(
+            FEW, sizing="fraction", extra_features=["volume", "rank(rsi(5))"], fill="close"
+        ),
+    ]
+)
+FORECASTERS = st.builds(lambda: dq.ForecastStrategy(features=FEW))  # --parity has no scikit-learn
 
 
 @settings(max_examples=8)
-@given(st.sampled_from(STRATEGIES), st.integers(160, 380), st.integers(0, 99), st.booleans())
+@given(STRATEGIES | FORECASTERS, st.integers(160, 380), st.integers(0, 99), st.booleans())
 def test_no_later_bar_of_any_symbol_changes_an_earlier_target(strategy, cut, seed, vanish):
     panel, other = (
         ragged(simulate.shared_effect("reversal", 400, 4, 0.7, seed=seed + i), seed + i)
@@ -184,8 +188,9 @@ def test_a_pooled_strategy_is_saved_whole(tmp_path, learner):
 
 @pytest.mark.one_backend("Q-learning's passes take the twin many seconds")
 def test_every_learner_and_forecaster_pools():
+    panel = simulate.shared_effect("reversal", 600, 5, strength=0.35)
     table = dq.compare(
-        STRONG, ["dyna", "q", "linear"], 300, 300, features="expected", fill="close"
+        panel, ["dyna", "q", "linear"], 300, 300, features="expected", fill="close"
     ).table
     assert table["verdict"].tolist() == ["edge"] * 3
     assert table.loc["linear", "correlation_out"] > 0.15

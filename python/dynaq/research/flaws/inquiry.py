@@ -14,7 +14,7 @@ from dynaq.market.bars import listed
 from dynaq.market.panel import Panel
 from dynaq.market.stats import regress
 from dynaq.research.flaws import foresight, jumps, patterns
-from dynaq.research.flaws.record import Flaw, Record, correlation
+from dynaq.research.flaws.record import Flaw, TrackRecord, correlation
 from dynaq.research.verdict import SIGNIFICANCE, p_value_of
 
 # Flaws make a result suspect if they account for the first share of its gain, or for the second
@@ -53,23 +53,24 @@ class Inquiry:
         records = self._records(range(n_symbols))
         return self._weighed(records) or self._weighed(_as_one_spread(records))
 
-    def _weighed(self, records: Sequence[Record]) -> str:
+    def _weighed(self, records: Sequence[TrackRecord]) -> str:
         flaws = self._flaws(records)
         share = _share(flaws, records)
         if share < _MUCH or (share < _MOST and self._rest_stands(flaws, records)):
             return ""
         by_cause = pd.Series([flaw.gains.sum() for flaw in flaws], [flaw.cause for flaw in flaws])
         cause = by_cause.groupby(level=0).sum().idxmax()
-        alike = sorted((f for f in flaws if f.cause == cause), key=lambda flaw: -flaw.gains.sum())
+        alike = [flaw for flaw in flaws if flaw.cause == cause]
+        alike.sort(key=lambda flaw: (not flaw.is_its_own, -flaw.gains.sum()))
         names = [flaw.record.name for flaw in alike if flaw.record.name is not None]
         where = f" in {listed(names, 3)}" if names else ""
         whose = f"in {listed(names[:1])}, " if len(names) > 1 else ""
         part = "the gain" if share > 0.9 else f"{share:.0%} of the gain"
         return f"{part} looks like {cause}{where}: {whose}{alike[0].evidence}. {alike[0].cure}."
 
-    def _flaws(self, records: Sequence[Record]) -> list[Flaw]:
+    def _flaws(self, records: Sequence[TrackRecord]) -> list[Flaw]:
         """For each record, the first flaw that accounts for about as much as any does."""
-        found: dict[Record, list[Flaw]] = {}
+        found: dict[TrackRecord, list[Flaw]] = {}
         for flaw in self._signatures(records):
             found.setdefault(flaw.record, []).append(flaw)
         chosen = []
@@ -79,7 +80,7 @@ class Inquiry:
             chosen.append(flaws[int(np.argmax(amounts >= enough))])
         return chosen
 
-    def _signatures(self, records: Sequence[Record]) -> Iterator[Flaw]:
+    def _signatures(self, records: Sequence[TrackRecord]) -> Iterator[Flaw]:
         """The most specific come first."""
         yield from jumps.bad_ticks(records)
         yield from jumps.splits(records)
@@ -96,7 +97,7 @@ class Inquiry:
         yield from jumps.foreseen_jumps(records)
         yield from foresight.predictable_prices(records)
 
-    def _rest_stands(self, flaws: Sequence[Flaw], records: Sequence[Record]) -> bool:
+    def _rest_stands(self, flaws: Sequence[Flaw], records: Sequence[TrackRecord]) -> bool:
         rest = np.zeros(len(self.history.times))
         for record in records:
             rest[record.rows] += record.gains - record.cost * record.turnover
@@ -139,7 +140,7 @@ class Inquiry:
         closes = self.history.closes[:, :: self.history.n_symbols // _OTHERS + 1]
         return np.append(0.0, np.nansum(np.sign(np.diff(closes, axis=0)), axis=1))
 
-    def _records(self, symbols: Any) -> list[Record]:
+    def _records(self, symbols: Any) -> list[TrackRecord]:
         history, terms, orders = self.history, self.run.terms, self.run.orders
         rival, start = np.broadcast_to(self.rival, orders.shape), self._start + terms.lag
         sizes = np.ones(history.n_symbols)
@@ -155,7 +156,7 @@ class Inquiry:
                 continue
             held = np.pad(orders[:, symbol] - self.beta * rival[:, symbol], (start, 0))[rows]
             decided, times = np.maximum(rows - terms.lag, 0), history.times[rows]
-            record = Record(
+            record = TrackRecord(
                 name=None if history.symbols is None else str(history.symbols[symbol]),
                 rows=rows,
                 times=times,
@@ -176,12 +177,12 @@ class Inquiry:
         return records
 
 
-def _share(flaws: Sequence[Flaw], records: Sequence[Record]) -> float:
+def _share(flaws: Sequence[Flaw], records: Sequence[TrackRecord]) -> float:
     total = sum(record.gains.sum() for record in records)
     return float(sum(flaw.gains.sum() for flaw in flaws) / total) if total > 0 else 0.0
 
 
-def _as_one_spread(records: Sequence[Record]) -> list[Record]:
+def _as_one_spread(records: Sequence[TrackRecord]) -> list[TrackRecord]:
     """Two symbols that hedge each other. A leg's flaw is plainer without the moves they share."""
     if len(records) != 2:
         return []
@@ -192,19 +193,22 @@ def _as_one_spread(records: Sequence[Record]) -> list[Record]:
     if len(rows) - tested < _FEWEST_BARS or correlation(held, hedge) > _HEDGED:
         return []
     ratio = regress(held[tested:], hedge[tested:])[0]
-    level = np.log if first.fractional else np.asarray
+
+    def hedged(one: Floats, other: Floats) -> Floats:
+        one, other = one[ours], other[theirs]
+        return one * other**ratio if first.fractional else one + ratio * other
+
     spread = replace(
         first,
         name=f"{first.name} less {second.name}",
         rows=rows,
         times=first.times[ours],
-        closes=level(first.closes[ours]) + ratio * level(second.closes[theirs]),
-        fills=level(first.fills[ours]) + ratio * level(second.fills[theirs]),
+        closes=hedged(first.closes, second.closes),
+        fills=hedged(first.fills, second.fills),
         volumes=None,
         held=held,
         features={name: values[ours] for name, values in first.features.items()},
         first_tested=tested,
         cost=first.cost - ratio * second.cost,
-        fractional=False,
     )
     return [spread]

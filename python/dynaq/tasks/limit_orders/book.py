@@ -19,7 +19,7 @@ _ORDER = np.dtype(
 )
 
 
-class Book(NamedTuple):
+class OrderBook(NamedTuple):
     """Prices and fees are in ticks. For a sale, prices are negated and the sides are swapped."""
 
     quote_times: Ints
@@ -47,8 +47,9 @@ class Book(NamedTuple):
         starts_a_spell = np.diff(unsound, prepend=-2) > 1
         last_sound = np.maximum.accumulate(np.where(starts_a_spell, unsound - 1, 0))
         asks[unsound] = np.maximum(asks[last_sound], bids[unsound])
-        for values in (bids, bid_sizes, ask_sizes, mids):
-            values[unsound] = values[last_sound]
+        ask_sizes[unsound], mids[unsound] = ask_sizes[last_sound], mids[last_sound]
+        # Nor does it show the queues, so an order placed now waits for a sound one to do so.
+        bids[unsound], bid_sizes[unsound] = asks[unsound] - 1, np.inf
 
         scale = terms.ticks_per_unit
         prices = terms.sign * scale * trades.prices
@@ -71,7 +72,7 @@ class Book(NamedTuple):
 class Orders:
     """Parent orders that start at `times`. Each is alone in the market, with one order resting."""
 
-    def __init__(self, book: Book, times: Ints, shares: float) -> None:
+    def __init__(self, book: OrderBook, times: Ints, shares: float) -> None:
         self.book, self.records = book, np.zeros(len(times), _ORDER)
         self.records["left"], self.records["price"] = shares, -np.inf
         self.records["quote"] = book.rows(times)
@@ -92,11 +93,18 @@ class Orders:
         """What each has paid so far in ticks, with fees."""
         return np.array(self.records["paid"])
 
+    def renew(self, start: Self, shares: float) -> None:
+        """Begin again with `shares` at the times of `start`. The resting orders stay."""
+        for field in ("paid", "taken", "quote", "trade"):
+            self.records[field] = start.records[field]
+        self.records["left"] = shares
+
     def place(self, prices: Any, shares: Any) -> None:
         """Replace the resting orders. An infinite price makes a market order."""
-        each = (np.broadcast_to(np.asarray(x, float), len(self.records)) for x in (prices, shares))
-        core.matching.place(self.book, self.records, *each)
+        count = len(self.records)
+        prices, shares = np.full(count, prices, float), np.full(count, shares, float)
+        core.matching.place(self.book, self.records, prices, shares)
 
     def rest(self, until: Ints) -> None:
         """Let time pass, through the events stamped `until`."""
-        core.matching.rest(self.book, self.records, np.broadcast_to(until, len(self.records)))
+        core.matching.rest(self.book, self.records, np.full(len(self.records), until, np.int64))
