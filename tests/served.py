@@ -36,4 +36,7 @@ def bars_of(panel):
 
 def replayed(trader, panel):
     targets = {t: trader.on_bar(closes, None, t, fields) for t, closes, fields in bars_of(panel)}
-    return pd.DataFrame.from_dict(targets, orient="index")
+    frame = pd.DataFrame.from_dict(targets, orient="index")
+    if isinstance(frame.index, pd.DatetimeIndex):  # pandas 2 forgets the times' unit
+        frame.index = frame.index.as_unit(next(iter(targets)).unit)
+    return frame

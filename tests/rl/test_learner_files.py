@@ -75,7 +75,8 @@ def mutate(state, rng):
     if kind == 0:
         del state.arrays[name]
     elif kind == 1 or not array.size:
-        state.arrays[name] = pick([array[1:], array.T, array.astype(np.uint8, casting="unsafe")])
+        with np.errstate(invalid="ignore"):  # ARM flags a negative float that becomes unsigned
+            state.arrays[name] = pick([array[1:], array.T, array.astype(np.uint8)])
     else:
         cells = array.view(np.uint8) if array.dtype == bool else array
         extras = [np.nan, np.inf, 0.5, 1e300] if array.dtype.kind == "f" else []

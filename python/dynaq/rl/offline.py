@@ -198,7 +198,7 @@ def _discounted_visits(model: LoggedModel, choices: Floats, gamma: float) -> Flo
     system: Any = (identity(size) - onward).tocsc()
     start = np.bincount(model.log.starts, minlength=size) / len(model.log.starts)
     with np.errstate(all="ignore"):
-        visits, _ = bicgstab(system, start, np.ones(size), rtol=1e-10, maxiter=1000)
+        visits, _ = bicgstab(system, start, x0=np.ones(size), rtol=1e-10, maxiter=1000)
     if size <= 2000 or not largest(system @ visits - start) < 1e-8:  # factors may grow dense
         visits = spsolve(system, start)
     return np.asarray(np.where(visits > 1e-9, visits, 0)[:, None] * choices)
