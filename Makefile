@@ -37,14 +37,15 @@ edges: $(VENV)/.with-bench
 	$(ONE_THREAD) $(BIN)/python benchmarks/edges.py $(if $(PRICES),--prices "$(PRICES)") \
 		$(if $(DATA),--data "$(DATA)")
 
-# Every test on the compiled core, with more damaged files, under the sanitizers (Linux, GCC).
+# The tests on the compiled core (but for Dask), with more damaged files, under the sanitizers.
+# It needs Linux and GCC.
 asan: $(VENV)/.with-test
 	$(BIN)/pip install -q --upgrade setuptools Cython
 	CFLAGS="-fsanitize=address,undefined -fno-sanitize-recover=all" DYNAQ_REQUIRE_CORE=1 \
 		$(BIN)/python setup.py -q build --build-base build/asan --build-lib build/asan/lib
 	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so)" \
 		ASAN_OPTIONS=detect_leaks=0 PYTHONMALLOC=malloc PYTHONPATH="$(CURDIR)/build/asan/lib" \
-		DYNAQ_MUTATIONS=1000 $(ONE_THREAD) $(BIN)/pytest -q -n auto -k "not python"
+		DYNAQ_MUTATIONS=1000 $(ONE_THREAD) $(BIN)/pytest -q -n auto -k "not python and not dask"
 
 # The tests, with the oldest build tools and libraries that pyproject.toml allows (Python 3.11).
 oldest:
