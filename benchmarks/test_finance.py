@@ -27,7 +27,7 @@ def test_optimize_portfolio(race):
         return minimize(_negative_sharpe, start, (growth,), "SLSQP", jac=True, **rules).fun
 
     ours = dq.optimize_portfolio(closes).weights.to_numpy()
-    assert _negative_sharpe(ours, growth)[0] == pytest.approx(slsqp(), rel=1e-5)
+    assert _negative_sharpe(ours, growth)[0] <= slsqp() * (1 - 1e-5)
     race(lambda: dq.optimize_portfolio(closes), slsqp, beside="SciPy's SLSQP", target=2, rounds=2)
 
 

@@ -69,6 +69,11 @@ def test_a_planted_edge_stands(market, features, fill):
         assert dq.walk_forward(strategy, bars).verdict == "edge"
 
 
+def test_an_edge_stands_where_opens_are_noisier_than_closes():
+    bars = with_opens(simulate.mean_reverting(10_000, volatility=0.001)["close"])
+    assert dq.walk_forward(dq.Strategy(costs=dq.Costs(1)), bars).verdict == "edge"
+
+
 def test_the_true_expectation_is_no_look_ahead():
     for market in (simulate.mean_reverting, simulate.trending, simulate.useful_feature):
         bars = market()

@@ -18,6 +18,7 @@ _FEWEST_PAYOUTS, _SHORTEST_ROUND = 6, 20  # days
 _ON_TIME, _SHARE_ON_TIME = 0.13, 0.7
 _FORESEEN = 5.0  # standard errors
 _SHARE_IN_JUMPS = 0.6  # a true edge makes about a quarter of its gain on moves of that size
+_MOST_JUMPS = 0.15  # of the bars
 _LEAST_SPLIT = 1.45
 _MOST_NAMED = 5
 
@@ -74,7 +75,9 @@ def payouts(records: Sequence[TrackRecord]) -> Iterator[Flaw]:
 def foreseen_jumps(records: Sequence[TrackRecord]) -> Iterator[Flaw]:
     """A true edge tilts ordinary moves. Real jumps are news, and take everybody by surprise."""
     for record in records:
-        gains = record.gains * (np.abs(record.moves) > _SLIGHT_JUMP * record.deviations)
+        # Opens can be much noisier than closes, and then their ordinary moves are no jumps.
+        sizes = np.abs(record.moves) / record.deviations
+        gains = record.gains * (sizes > max(_SLIGHT_JUMP, np.quantile(sizes, 1 - _MOST_JUMPS)))
         met = gains[gains != 0]
         right = np.count_nonzero(met > 0)
         is_skill = right - len(met) / 2 > _FORESEEN * np.sqrt(len(met)) / 2
