@@ -4,7 +4,6 @@ from fractions import Fraction
 
 import numpy as np
 import pandas as pd
-import pytest
 from scipy.optimize import LinearConstraint, minimize
 from sklearn.neighbors import KNeighborsRegressor
 
