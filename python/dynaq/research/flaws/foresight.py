@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from dynaq._checks import Floats
-from dynaq.research.flaws.record import Flaw, TrackRecord, correlation, earlier
+from dynaq.research.flaws.record import Flaw, SymbolRecord, correlation, earlier
 
 _HORIZONS = np.array([1, 2, 3, 5, 10, 20, 40, 60])
 _MOST_BARS = 20_000  # the latest, which are plenty
@@ -25,7 +25,7 @@ _MANY = 0.1
 _RIDGE = 1e-9
 
 
-def foresight(records: Sequence[TrackRecord], judges_targets: bool) -> Iterator[Flaw]:
+def foresight(records: Sequence[SymbolRecord], judges_targets: bool) -> Iterator[Flaw]:
     """With `judges_targets`, the targets may rest on more than the record's own past prices.
 
     What plainly leaks in many of a panel's symbols leaks in the others too, if more faintly.
@@ -37,7 +37,7 @@ def foresight(records: Sequence[TrackRecord], judges_targets: bool) -> Iterator[
         yield from (faint._replace(record=r, gains=r.gains) for r in records if r not in leaks)
 
 
-def _leaks(records: Sequence[TrackRecord], judges_targets: bool) -> Iterator[Flaw]:
+def _leaks(records: Sequence[SymbolRecord], judges_targets: bool) -> Iterator[Flaw]:
     for record in records:
         signals = [
             (f"the feature {name!r}", values, _FEATURE_LIMIT)
@@ -64,7 +64,7 @@ def _leaks(records: Sequence[TrackRecord], judges_targets: bool) -> Iterator[Fla
                 break
 
 
-def predictable_prices(records: Sequence[TrackRecord]) -> Iterator[Flaw]:
+def predictable_prices(records: Sequence[SymbolRecord]) -> Iterator[Flaw]:
     """For whatever has no other signature: no market's prices can be foreseen so well."""
     for record in records:
         held, moves = (a[record.first_tested :] for a in (record.held, record.scored(record.moves)))

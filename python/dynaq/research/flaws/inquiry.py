@@ -14,7 +14,7 @@ from dynaq.market.bars import listed
 from dynaq.market.panel import Panel
 from dynaq.market.stats import regress
 from dynaq.research.flaws import foresight, jumps, patterns
-from dynaq.research.flaws.record import Flaw, TrackRecord, correlation
+from dynaq.research.flaws.record import Flaw, SymbolRecord, correlation
 from dynaq.research.verdict import SIGNIFICANCE, p_value_of
 
 # Flaws make a result suspect if they account for the first share of its gain, or for the second
@@ -53,7 +53,7 @@ class Inquiry:
         records = self._records(range(n_symbols))
         return self._weighed(records) or self._weighed(_as_one_spread(records))
 
-    def _weighed(self, records: Sequence[TrackRecord]) -> str:
+    def _weighed(self, records: Sequence[SymbolRecord]) -> str:
         flaws = self._flaws(records)
         share = _share(flaws, records)
         if share < _MUCH or (share < _MOST and self._rest_stands(flaws, records)):
@@ -68,9 +68,9 @@ class Inquiry:
         part = "the gain" if share > 0.9 else f"{share:.0%} of the gain"
         return f"{part} looks like {cause}{where}: {whose}{alike[0].evidence}. {alike[0].cure}."
 
-    def _flaws(self, records: Sequence[TrackRecord]) -> list[Flaw]:
+    def _flaws(self, records: Sequence[SymbolRecord]) -> list[Flaw]:
         """For each record, the first flaw that accounts for about as much as any does."""
-        found: dict[TrackRecord, list[Flaw]] = {}
+        found: dict[SymbolRecord, list[Flaw]] = {}
         for flaw in self._signatures(records):
             found.setdefault(flaw.record, []).append(flaw)
         chosen = []
@@ -80,7 +80,7 @@ class Inquiry:
             chosen.append(flaws[int(np.argmax(amounts >= enough))])
         return chosen
 
-    def _signatures(self, records: Sequence[TrackRecord]) -> Iterator[Flaw]:
+    def _signatures(self, records: Sequence[SymbolRecord]) -> Iterator[Flaw]:
         """The most specific come first."""
         yield from jumps.bad_ticks(records)
         yield from jumps.splits(records)
@@ -97,7 +97,7 @@ class Inquiry:
         yield from jumps.foreseen_jumps(records)
         yield from foresight.predictable_prices(records)
 
-    def _rest_stands(self, flaws: Sequence[Flaw], records: Sequence[TrackRecord]) -> bool:
+    def _rest_stands(self, flaws: Sequence[Flaw], records: Sequence[SymbolRecord]) -> bool:
         rest = np.zeros(len(self.history.times))
         for record in records:
             rest[record.rows] += record.gains - record.cost * record.turnover
@@ -140,7 +140,7 @@ class Inquiry:
         closes = self.history.closes[:, :: self.history.n_symbols // _OTHERS + 1]
         return np.append(0.0, np.nansum(np.sign(np.diff(closes, axis=0)), axis=1))
 
-    def _records(self, symbols: Any) -> list[TrackRecord]:
+    def _records(self, symbols: Any) -> list[SymbolRecord]:
         history, terms, orders = self.history, self.run.terms, self.run.orders
         rival, start = np.broadcast_to(self.rival, orders.shape), self._start + terms.lag
         sizes = np.ones(history.n_symbols)
@@ -156,7 +156,7 @@ class Inquiry:
                 continue
             held = np.pad(orders[:, symbol] - self.beta * rival[:, symbol], (start, 0))[rows]
             decided, times = np.maximum(rows - terms.lag, 0), history.times[rows]
-            record = TrackRecord(
+            record = SymbolRecord(
                 name=None if history.symbols is None else str(history.symbols[symbol]),
                 rows=rows,
                 times=times,
@@ -177,12 +177,12 @@ class Inquiry:
         return records
 
 
-def _share(flaws: Sequence[Flaw], records: Sequence[TrackRecord]) -> float:
+def _share(flaws: Sequence[Flaw], records: Sequence[SymbolRecord]) -> float:
     total = sum(record.gains.sum() for record in records)
     return float(sum(flaw.gains.sum() for flaw in flaws) / total) if total > 0 else 0.0
 
 
-def _as_one_spread(records: Sequence[TrackRecord]) -> list[TrackRecord]:
+def _as_one_spread(records: Sequence[SymbolRecord]) -> list[SymbolRecord]:
     """Two symbols that hedge each other. A leg's flaw is plainer without the moves they share."""
     if len(records) != 2:
         return []

@@ -9,7 +9,7 @@ import pandas as pd
 from dynaq._checks import Bools, Floats, Ints
 from dynaq.market.bars import stamp
 from dynaq.market.panel import Panel
-from dynaq.research.flaws.record import Flaw, TrackRecord
+from dynaq.research.flaws.record import Flaw, SymbolRecord
 
 _SLIGHT_JUMP, _JUMP, _PLAIN_JUMP = 2.0, 3.5, 8.0  # deviations
 # A jump is undone if one as large follows the other way: soon, or for a plain one at any time.
@@ -23,7 +23,7 @@ _LEAST_SPLIT = 1.45
 _MOST_NAMED = 5
 
 
-def bad_ticks(records: Sequence[TrackRecord]) -> Iterator[Flaw]:
+def bad_ticks(records: Sequence[SymbolRecord]) -> Iterator[Flaw]:
     """A wrong price jumps away and then back, while a real crash stays."""
     for record in records:
         moves = np.log1p(record.moves) if record.fractional else record.moves
@@ -50,7 +50,7 @@ def bad_ticks(records: Sequence[TrackRecord]) -> Iterator[Flaw]:
             )
 
 
-def payouts(records: Sequence[TrackRecord]) -> Iterator[Flaw]:
+def payouts(records: Sequence[SymbolRecord]) -> Iterator[Flaw]:
     """Dividends and futures' rolls come by the calendar. Small ones show only in what was held."""
     for record in records:
         sizes, tested = record.moves / record.deviations, record.held[record.first_tested :]
@@ -72,7 +72,7 @@ def payouts(records: Sequence[TrackRecord]) -> Iterator[Flaw]:
                 )
 
 
-def foreseen_jumps(records: Sequence[TrackRecord]) -> Iterator[Flaw]:
+def foreseen_jumps(records: Sequence[SymbolRecord]) -> Iterator[Flaw]:
     """A true edge tilts ordinary moves. Real jumps are news, and take everybody by surprise."""
     for record in records:
         # Opens can be much noisier than closes, and then their ordinary moves are no jumps.
@@ -93,7 +93,7 @@ def foreseen_jumps(records: Sequence[TrackRecord]) -> Iterator[Flaw]:
             )
 
 
-def splits(records: Sequence[TrackRecord]) -> Iterator[Flaw]:
+def splits(records: Sequence[SymbolRecord]) -> Iterator[Flaw]:
     for record in records:
         if not len(rows := _split_rows(record.times, record.closes, record.volumes)):
             continue

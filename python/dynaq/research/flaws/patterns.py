@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from dynaq._checks import Floats
-from dynaq.research.flaws.record import Flaw, TrackRecord, correlation, earlier
+from dynaq.research.flaws.record import Flaw, SymbolRecord, correlation, earlier
 
 _ERRORS = 3.0  # standard errors by which a signature must pass its limit
 
@@ -31,7 +31,7 @@ _WALK_SHARES = np.linspace(0, 1, 21)
 _QUICK, _FAIRLY_QUICK, _SOME_WALK = 0.55, 0.7, 0.15
 
 
-def carried_prices(records: Sequence[TrackRecord]) -> Iterator[Flaw]:
+def carried_prices(records: Sequence[SymbolRecord]) -> Iterator[Flaw]:
     """The rule for fills lets a repeated close pass while repeats are rare, or on request."""
     for record in records:
         repeated = (record.changes == 0) & (record.fills == record.closes)
@@ -46,7 +46,7 @@ def carried_prices(records: Sequence[TrackRecord]) -> Iterator[Flaw]:
             )
 
 
-def stale_opens(records: Sequence[TrackRecord]) -> Iterator[Flaw]:
+def stale_opens(records: Sequence[SymbolRecord]) -> Iterator[Flaw]:
     """A true open holds all that the last close knew. A stale one leaves that to the close."""
     for record in records:
         if (record.fills == record.closes).all():
@@ -67,7 +67,7 @@ def stale_opens(records: Sequence[TrackRecord]) -> Iterator[Flaw]:
             )
 
 
-def smoothing(records: Sequence[TrackRecord]) -> Iterator[Flaw]:
+def smoothing(records: Sequence[SymbolRecord]) -> Iterator[Flaw]:
     """An average spreads each change over the next few bars. A trend lasts much longer."""
     for record in records:
         by_lag = np.array([_autocorrelation(record.scores, lag) for lag in range(1, 16)])
@@ -85,7 +85,7 @@ def smoothing(records: Sequence[TrackRecord]) -> Iterator[Flaw]:
             )
 
 
-def coarse_tick(records: Sequence[TrackRecord]) -> Iterator[Flaw]:
+def coarse_tick(records: Sequence[SymbolRecord]) -> Iterator[Flaw]:
     """A price that has just crossed to the next tick is still half a tick short of it."""
     for record in records:
         steps = np.abs(np.diff(record.closes[record.first_tested :]))
@@ -105,7 +105,7 @@ def coarse_tick(records: Sequence[TrackRecord]) -> Iterator[Flaw]:
         )
 
 
-def bounce(records: Sequence[TrackRecord]) -> Iterator[Flaw]:
+def bounce(records: Sequence[SymbolRecord]) -> Iterator[Flaw]:
     """Prints stray from the true price, and are back within a bar or two.
 
     What is too faint to see in one symbol may be plain in all of them together.
@@ -128,7 +128,7 @@ def bounce(records: Sequence[TrackRecord]) -> Iterator[Flaw]:
         )
 
 
-def two_levels(records: Sequence[TrackRecord]) -> Iterator[Flaw]:
+def two_levels(records: Sequence[SymbolRecord]) -> Iterator[Flaw]:
     """Prints that come from two sides or sources switch up and down in turn, however slowly."""
     for record in records:
         sizes = np.abs(record.changes) / record.deviations
@@ -150,7 +150,7 @@ def two_levels(records: Sequence[TrackRecord]) -> Iterator[Flaw]:
             )
 
 
-def late_prices(records: Sequence[TrackRecord], others: Floats) -> Iterator[Flaw]:
+def late_prices(records: Sequence[SymbolRecord], others: Floats) -> Iterator[Flaw]:
     """`others` holds, by the panel's bars, the scores of some symbols that stand for the rest."""
     for record in records:
         moves = record.scored(record.moves)
@@ -169,12 +169,12 @@ def late_prices(records: Sequence[TrackRecord], others: Floats) -> Iterator[Flaw
             )
 
 
-def _cure_for_straying(record: TrackRecord, half_spread: float) -> str:
+def _cure_for_straying(record: SymbolRecord, half_spread: float) -> str:
     charge = f"bps={half_spread * 1e4:.3g}" if record.fractional else f"per_unit={half_spread:.2g}"
     return f"Use mid prices from one source and one time of day, or charge Costs({charge})"
 
 
-def _margin(record: TrackRecord) -> float:
+def _margin(record: SymbolRecord) -> float:
     return _ERRORS / math.sqrt(len(record.scores))
 
 
@@ -182,7 +182,7 @@ def _autocorrelation(scores: Floats, lag: int) -> float:
     return float(scores[lag:] @ scores[:-lag] / (scores @ scores or 1.0))
 
 
-def _recent_scores(record: TrackRecord) -> Floats:
+def _recent_scores(record: SymbolRecord) -> Floats:
     """The test bars, with no more training bars than are needed: spreads were once far wider."""
     return record.scores[max(min(record.first_tested, len(record.scores) - _ENOUGH_BARS), 0) :]
 

@@ -18,7 +18,7 @@ DELAY = 3  # bars, in which bounce and light smoothing have died away
 
 
 @dataclass(frozen=True, eq=False)
-class TrackRecord:
+class SymbolRecord:
     """Each array has an entry for each bar with a fill. Training bars come first, holding nothing.
 
     Changes and moves are returns, or money where prices may pass through zero.
@@ -89,7 +89,7 @@ class TrackRecord:
 
 
 class Flaw(NamedTuple):
-    record: TrackRecord
+    record: SymbolRecord
     gains: Floats  # the part of the record's gains that it accounts for
     cause: str
     evidence: str
