@@ -54,10 +54,11 @@ def of_symbols(
     """Under the policy's own spelling of each symbol, whatever letter case was typed."""
     units: dict[str, float] = {}
     for typed, amount in amounts.items():
-        alike = [symbol for symbol in symbols if symbol.casefold() == typed.casefold()]
-        if typed not in symbols and len(alike) != 1:
+        key = typed.casefold()
+        alike = [typed] if typed in symbols else [s for s in symbols if s.casefold() == key]
+        if len(alike) != 1:
             raise ValueError(f"{option} names {typed!r}, but this policy trades {listed(symbols)}")
-        symbol = typed if typed in symbols else alike[0]
+        (symbol,) = alike
         units[symbol] = units.get(symbol, 0.0) + amount
     return units
 
