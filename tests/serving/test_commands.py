@@ -8,6 +8,7 @@ import pytest
 
 import dynaq as dq
 from dynaq.cli import main
+from dynaq.cli.holdings import of_one_symbol
 from served import part, ragged_panel
 
 pytestmark = pytest.mark.one_backend("the commands add no kernel to the trader's, tested on both")
@@ -112,6 +113,10 @@ def test_a_panels_orders_agree_with_python(dynaq, holdings):
         assert dynaq(command, part(PANEL, 190))[1]["orders"] == expected != {}
     unknown = dynaq("orders --equity 1e6 --holdings XYZ=1", part(PANEL, 190))
     assert "--holdings names 'XYZ', but this policy trades 'S0'" in str(unknown)
+
+
+def test_one_symbols_rows_add_up_in_any_letter_case():
+    assert of_one_symbol("SPY", {"SPY": 100.0, "spy": 20.0, "QQQ": 7.0}) == 120
 
 
 def test_a_panel_that_lacks_a_symbol_is_refused(dynaq):

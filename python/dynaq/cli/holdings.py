@@ -67,9 +67,9 @@ def of_one_symbol(name: str, amounts: float | dict[str, float]) -> float:
     """For a policy of one symbol, whose `name` may be empty."""
     if not isinstance(amounts, dict):
         return amounts
-    by_key = {symbol.casefold(): units for symbol, units in amounts.items()}
-    if name.casefold() in by_key or not amounts:
-        return by_key.get(name.casefold(), 0.0)
+    own = [units for symbol, units in amounts.items() if symbol.casefold() == name.casefold()]
+    if own or not amounts:
+        return sum(own, 0.0)
     if name or len(amounts) > 1:
         raise ValueError(
             f"cannot tell which of {', '.join(amounts)} this policy trades; give a number"
